@@ -1,0 +1,46 @@
+"""The runtime's switches. Some change the Problem, the rest what the emulator does with a Plan."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from devices.problem import Executor
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    context_cache: Literal["cold", "warm", "online"] = Field(
+        "cold", description="Compile on the device, load a context binary, or prepare at each load"
+    )
+    shared_context: bool = Field(
+        False, description="Put a model's graphs on one device in one context, sharing weights"
+    )
+    spill_fill_group: bool = Field(
+        False, description="Contexts on a device share one spill-fill buffer"
+    )
+    shared_buffers: bool = Field(
+        False, description="Register tensors with a device once, and do not copy them on each run"
+    )
+    check_on_chip: bool = Field(
+        True, description="Refuse ops too large for on-chip memory; if false, compiling them fails"
+    )
+    primitive_cache: int = Field(
+        1024, ge=0, description="Entries in the primitive cache; 0 turns it off"
+    )
+    scratchpad: Literal["library", "user"] = Field(
+        "library", description="A scratchpad for each primitive, or one buffer for them all"
+    )
+    sub_tensors: bool = Field(True, description="Write a Concat's inputs straight into its output")
+    memory_planner: Literal["bump", "first_fit", "wic"] = Field(
+        "wic", description="How activations get their offsets"
+    )
+    executor: Executor = Field(
+        "parallel", description="One job at a time, in plan order or by rank; or one per device"
+    )
+    fusion: bool = Field(True, description="Let backends fuse ops into one kernel")
+    lowering: bool = Field(True, description="Let backends split ops they lack into simpler ones")
+    demote_indices: bool = Field(True, description="Narrow int64 indices to int32")
+    contention: bool = Field(True, description="Share links, the memory bus and the host")
+    max_active: int = Field(48, ge=1, description="Requests that the host runs at once")
+    max_queue: int = Field(100, ge=0, description="Requests that may wait; more are refused")

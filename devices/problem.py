@@ -1,0 +1,210 @@
+"""The Problem: all that a strategy may know about a model on a system."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+Executor: TypeAlias = Literal["linear", "dataflow", "parallel"]
+EdgeKind: TypeAlias = Literal["direct", "import", "copy"]
+Floats: TypeAlias = NDArray[np.float64]
+
+HOST = -1
+"""Where a model's inputs and outputs live: the last place, and the producer of an input."""
+
+
+class KernelCost(NamedTuple):
+    """The time of one kernel and its reasons.
+
+    `compute_ms` and `memory_ms` are the two roofs, which overlap; `dispatch_ms` adds to them.
+    `padding_ms` is the part of `compute_ms` spent on filling tiles. `spill_bytes` overflow on-chip
+    memory, and `on_chip_bytes` is the least on-chip memory that the kernel can be tiled into.
+    """
+
+    time_ms: float
+    compute_ms: float = 0.0
+    memory_ms: float = 0.0
+    dispatch_ms: float = 0.0
+    padding_ms: float = 0.0
+    bus_bytes: float = 0.0
+    scratch_bytes: int = 0
+    spill_bytes: int = 0
+    on_chip_bytes: int = 0
+
+
+class Kernel(NamedTuple):
+    """Ops that a device runs as one: a single op, or a fusion group."""
+
+    ops: tuple[int, ...]
+    cost: KernelCost
+
+
+class Flow(NamedTuple):
+    """A tensor that is computed or fed in, and so may have to cross between devices."""
+
+    name: str
+    producer: int
+    consumers: tuple[int, ...]
+    size_bytes: int = 0
+    is_output: bool = False
+
+
+class Weight(NamedTuple):
+    """A constant tensor, with its size as each device stores it."""
+
+    name: str
+    consumers: tuple[int, ...]
+    size_bytes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class DeviceTerms:
+    """What a device charges and allows, apart from the time of each op.
+
+    Weights past `capacity_bytes` make a plan invalid. Weights past `weight_cache_bytes` stream in
+    on every run. Where `transfers_occupy` is set, the device is busy while its tensors cross to
+    and from the host, which lowers throughput. `activation_scale` is the size of an activation on
+    this device over its size in the model.
+    """
+
+    launch_ms: float = 0.0
+    capacity_bytes: float = float("inf")
+    weight_cache_bytes: float = float("inf")
+    stream_ms_per_byte: float = 0.0
+    transfers_occupy: bool = False
+    active_w: float = 0.0
+    idle_w: float = 0.0
+    activation_scale: float = 1.0
+    precision: str = ""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """A DAG of ops, with the price of running each on each device and of each crossing.
+
+    Ops are numbered in topological order and devices in order of preference. `times_ms[op,
+    device]` is the unfused time, infinite where `reasons[op, device]` says why it cannot run.
+    `crossing_ms[tensor, source, destination]` includes conversion, whose part is `convert_ms`;
+    places are the devices and then `HOST`. A tensor crosses once to each place that needs it.
+
+    `fusions[device]` are disjoint groups, each priced as one kernel, never above the sum of its
+    ops, when it lies wholly inside a segment. Ops of a `colocated` group must share a device.
+    `views[device]` maps a tensor to the tensor it is part of and its offset there in model bytes.
+    `signatures` are equal for ops that one compiled primitive could serve.
+    """
+
+    name: str
+    devices: tuple[str, ...]
+    ops: tuple[str, ...]
+    op_types: tuple[str, ...]
+    times_ms: Floats
+    tensors: tuple[Flow, ...]
+    crossing_ms: Floats
+    terms: tuple[DeviceTerms, ...]
+    reasons: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    fusions: Mapping[int, tuple[Kernel, ...]] = field(default_factory=dict)
+    weights: tuple[Weight, ...] = ()
+    colocated: tuple[tuple[int, ...], ...] = ()
+    executor: Executor = "parallel"
+    energy_mj_per_byte: float = 0.0
+    op_costs: Mapping[int, Mapping[int, KernelCost]] = field(default_factory=dict)
+    convert_ms: Floats | None = None
+    edge_kinds: Mapping[tuple[int, int], EdgeKind] = field(default_factory=dict)
+    views: Mapping[int, Mapping[int, tuple[int, int]]] = field(default_factory=dict)
+    signatures: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def op_index(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.ops)}
+
+    @cached_property
+    def times(self) -> list[list[float]]:
+        """`times_ms` as lists, which Python loops read several times faster."""
+        rows: list[list[float]] = self.times_ms.tolist()
+        return rows
+
+    @cached_property
+    def reads(self) -> list[list[int]]:
+        """The indices of the tensors that each op reads."""
+        reads: list[list[int]] = [[] for _ in self.ops]
+        for index, tensor in enumerate(self.tensors):
+            for op in tensor.consumers:
+                reads[op].append(index)
+        return reads
+
+    @cached_property
+    def writes(self) -> list[list[int]]:
+        """The indices of the tensors that each op writes."""
+        writes: list[list[int]] = [[] for _ in self.ops]
+        for index, tensor in enumerate(self.tensors):
+            if tensor.producer != HOST:
+                writes[tensor.producer].append(index)
+        return writes
+
+    @cached_property
+    def op_weights(self) -> list[list[int]]:
+        """The indices of the weights that each op reads."""
+        weights: list[list[int]] = [[] for _ in self.ops]
+        for index, weight in enumerate(self.weights):
+            for op in weight.consumers:
+                weights[op].append(index)
+        return weights
+
+    @cached_property
+    def fusion_of(self) -> list[dict[int, Kernel]]:
+        """For each device, the fusion group of each op that is in one."""
+        return [
+            {op: group for group in self.fusions.get(device, ()) for op in group.ops}
+            for device in range(len(self.devices))
+        ]
+
+    @cached_property
+    def dag(self) -> "nx.DiGraph[str]":
+        """Ops by name, with their `type`; each edge has the `size_bytes` that flow along it."""
+        import networkx as nx
+
+        dag: nx.DiGraph[str] = nx.DiGraph()
+        for name, op_type in zip(self.ops, self.op_types, strict=True):
+            dag.add_node(name, type=op_type)
+        for tensor in self.tensors:
+            for consumer in tensor.consumers if tensor.producer != HOST else ():
+                edge = self.ops[tensor.producer], self.ops[consumer]
+                earlier_bytes = dag.edges[edge]["size_bytes"] if dag.has_edge(*edge) else 0
+                dag.add_edge(*edge, size_bytes=earlier_bytes + tensor.size_bytes)
+        return dag
+
+    def op_cost(self, op: int, device: int) -> KernelCost:
+        """The unfused cost. A cost table gives no reasons, so there all of it is compute."""
+        if device in self.op_costs:
+            return self.op_costs[device][op]
+        return KernelCost(self.times[op][device], self.times[op][device])
+
+    def kernels(self, ops: Collection[int], device: int) -> list[Kernel]:
+        """What a segment runs, in topological order. A group runs where its last op stands."""
+        inside = set(ops)
+        kernels = []
+        for op in sorted(inside):
+            group = self.fusion_of[device].get(op)
+            if group is None or not inside.issuperset(group.ops):
+                kernels.append(Kernel((op,), self.op_cost(op, device)))
+            elif op == group.ops[-1]:
+                kernels.append(group)
+        return kernels
+
+    def segment_cost(self, ops: Collection[int], device: int) -> float:
+        """Milliseconds to launch and run these ops together, with their weights in place."""
+        launch_ms = self.terms[device].launch_ms
+        if self.fusion_of[device]:
+            return launch_ms + sum(kernel.cost.time_ms for kernel in self.kernels(ops, device))
+        times = self.times
+        return launch_ms + sum([times[op][device] for op in ops])
+
+    def __repr__(self) -> str:
+        return f"<Problem {self.name!r}: {len(self.ops):,} ops on {', '.join(self.devices)}>"

@@ -1,0 +1,99 @@
+"""The parts of a system file that only the emulator reads: start-up, power and heat."""
+
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Amount: TypeAlias = Annotated[float, Field(ge=0, le=1e15, allow_inf_nan=False)]
+Positive: TypeAlias = Annotated[float, Field(ge=1e-9, le=1e15, allow_inf_nan=False)]
+
+PerformanceMode: TypeAlias = Literal[
+    "burst",
+    "high_performance",
+    "sustained_high_performance",
+    "balanced",
+    "low_balanced",
+    "high_power_saver",
+    "power_saver",
+    "low_power_saver",
+    "default",
+]
+
+
+class Corner(NamedTuple):
+    """A performance mode: its clock, relative to burst, and what it adds to each launch."""
+
+    clock: float
+    sleep_latency_ms: float
+
+
+# Sleep latencies are QNN's votes, less burst's 40 us, which the fitted launch cost already holds.
+# The clocks of the voltage corners are unpublished: these are estimates.
+CORNERS: dict[PerformanceMode, Corner] = {
+    "burst": Corner(1.0, 0.0),
+    "high_performance": Corner(0.9, 0.06),
+    "sustained_high_performance": Corner(0.9, 0.06),
+    "balanced": Corner(0.78, 0.96),
+    "low_balanced": Corner(0.7, 0.96),
+    "high_power_saver": Corner(0.58, 0.96),
+    "power_saver": Corner(0.48, 0.96),
+    "low_power_saver": Corner(0.36, 0.96),
+    "default": Corner(0.6, 0.96),
+}
+
+
+def power_factor(clock: float) -> float:
+    """Dynamic power at a clock, relative to full speed: f V^2, with V from 0.6 to 1 of its top."""
+    return clock * (0.6 + 0.4 * clock) ** 2
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Startup(Section):
+    """What a device's handles cost.
+
+    A device either compiles whole graphs (`compile_ms_per_kernel`) or builds a primitive for each
+    distinct kernel (`primitive_ms`). `blob_ms` is set where primitives can be stored and loaded.
+    """
+
+    backend_ms: Amount = 0.0
+    device_ms: Amount = 0.0
+    context_ms: Amount = 0.0
+    graph_ms: Amount = 0.0
+    compile_ms_per_kernel: Amount = 0.0
+    compile_ms_per_mb: Amount = 0.0
+    load_ms_per_mb: Amount = 0.0
+    primitive_ms: Amount = 0.0
+    primitive_hit_ms: Amount = 0.0
+    blob_ms: Amount | None = None
+    register_ms: Amount = 0.0
+    release_ms: Amount = 0.0
+    wake_ms: Amount = 0.0
+    sleep_after_ms: Amount | None = None
+    backend_bytes: Amount = 0
+    device_bytes: Amount = 0
+    context_bytes: Amount = 0
+    graph_bytes: Amount = 0
+
+
+class Power(Section):
+    """`active_w` is drawn on top of `idle_w` while a segment runs in burst mode."""
+
+    idle_w: Amount = 0.0
+    active_w: Amount = 0.0
+
+
+class Thermal(Section):
+    """One RC node, and a governor that steps all clocks down above `throttle_c`."""
+
+    ambient_c: float = Field(25.0, ge=-100, le=200)
+    resistance_c_per_w: Positive = 12.0
+    capacitance_j_per_c: Positive = 25.0
+    throttle_c: float = Field(55.0, ge=-100, le=1e6)
+    hysteresis_c: Amount = 3.0
+    period_ms: float = Field(1000.0, ge=10, le=1e9)
+    clocks: tuple[Annotated[float, Field(ge=0.01, le=1)], ...] = Field(
+        (1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4), min_length=1
+    )

@@ -1,0 +1,1 @@
+"""What happens in time: handles, caches, memory, executors, the bus and heat, on simpy."""

@@ -1,0 +1,1 @@
+"""What is computed: graphs, their readers, and the work and bytes of each op."""

@@ -1,0 +1,49 @@
+"""The errors a user can cause. Each message names the cause, the place and the remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """Base of every error that hetemu raises on purpose."""
+
+
+class InputError(Error):
+    """A file, name or value cannot be used as given."""
+
+
+class PlanError(Error):
+    """No valid plan exists, or a strategy returned an invalid one."""
+
+
+class DeviceError(Error):
+    """The emulated runtime refused a call, as the real one would."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists the choices."""
+    by_key = {choice.casefold(): choice for choice in known}
+    nearest = difflib.get_close_matches(name.casefold(), by_key, n=1)
+    if nearest:
+        return f"Did you mean {by_key[nearest[0]]!r}?"
+    choices = list(by_key.values())
+    return f"Choose from: {', '.join(choices[:25])}{', ...' if len(choices) > 25 else ''}."
+
+
+def resolve_name(name: str, known: Iterable[str], what: str) -> str:
+    """The known spelling of `name`, whatever its letter case."""
+    choices = list(known)
+    if name in choices:
+        return name
+    for choice in choices:
+        if choice.casefold() == name.strip().casefold():
+            return choice
+    raise InputError(f"Unknown {what} {name!r}. {suggest(name, choices)}")
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    """The error for a feature whose optional dependency is not installed."""
+    return InputError(
+        f"{feature} needs the extra hetemu[{extra}]. "
+        f'In the project folder, run: pip install ".[{extra}]"'
+    )

@@ -1,0 +1,160 @@
+"""Graph, Op and Tensor: a model with static shapes, whichever file it came from."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+Layout: TypeAlias = Literal["nchw", "nhwc"]
+Precision: TypeAlias = Literal["fp32", "fp16", "int8", "w8a16"]
+
+DTYPE_BITS = {
+    "fp64": 64, "fp32": 32, "fp16": 16, "bf16": 16, "fp8": 8, "fp4": 4,
+    "int64": 64, "int32": 32, "int16": 16, "int8": 8, "int4": 4, "int2": 2,
+    "uint64": 64, "uint32": 32, "uint16": 16, "uint8": 8, "uint4": 4, "uint2": 2,
+    "bool": 8, "complex64": 64, "complex128": 128, "string": 64,
+}  # fmt: skip
+
+
+class Kind(StrEnum):
+    """The class of work an op does. Devices price each class at its own rate."""
+
+    CONV = "conv"
+    MATMUL = "matmul"
+    RECURRENT = "recurrent"
+    POOL = "pool"
+    ELEMENTWISE = "elementwise"
+    TRANSCENDENTAL = "transcendental"
+    NORMALIZATION = "normalization"
+    SOFTMAX = "softmax"
+    REDUCTION = "reduction"
+    RESIZE = "resize"
+    TRANSPOSE = "transpose"
+    COPY = "copy"
+    GATHER = "gather"
+    VIEW = "view"
+    CONVERT = "convert"
+    SERIAL = "serial"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    name: str
+    shape: tuple[int, ...]
+    dtype: str = "fp32"
+    constant: bool = False
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def size_bytes(self) -> int:
+        return (self.elements * DTYPE_BITS[self.dtype] + 7) // 8
+
+
+@dataclass(frozen=True, slots=True)
+class Geometry:
+    """The loop nest of a convolution, pool or matrix product, whatever the file's layout.
+
+    Channels are totals over all groups. An (M, K) by (K, N) product has `spatial=(M,)`, K input
+    channels and N output channels; `batch` counts products that have different right operands.
+    """
+
+    batch: int
+    spatial: tuple[int, ...]
+    in_channels: int
+    out_channels: int
+    kernel: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+    dilations: tuple[int, ...] = ()
+    groups: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """What an op must do on any device.
+
+    `other_ops` counts arithmetic besides multiply-accumulates. `read_elements` is set where the
+    op touches only part of its first input, as a Gather or Slice does. `steps` counts stages that
+    must follow one another, such as the time steps of an LSTM. `guessed` marks work for which
+    there is no rule.
+    """
+
+    kind: Kind
+    macs: int = 0
+    other_ops: int = 0
+    geometry: Geometry | None = None
+    read_elements: int | None = None
+    steps: int = 1
+    guessed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    """One operator, under its ONNX type name.
+
+    An absent optional input is "". Inputs stand in the positions of the plain float ONNX operator.
+    `origin` names the file's nodes that became this op. `attrs["activation"]` holds the ONNX type
+    of an activation that the file itself fused in.
+    """
+
+    name: str
+    type: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    work: Work
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    origin: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Ops in topological order, with constants and shape arithmetic folded away.
+
+    `precision` is the one the file runs at; `dims` holds the value each symbolic dimension took.
+    """
+
+    name: str
+    ops: tuple[Op, ...]
+    tensors: Mapping[str, Tensor]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    layout: Layout = "nchw"
+    precision: Precision = "fp32"
+    dims: Mapping[str, int] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def macs(self) -> int:
+        return sum(op.work.macs for op in self.ops)
+
+    @cached_property
+    def weight_bytes(self) -> int:
+        """Bytes of the constants that ops read, each counted once."""
+        read = (self.tensors[name] for name in self.readers)
+        return sum(tensor.size_bytes for tensor in read if tensor.constant)
+
+    @cached_property
+    def writer(self) -> dict[str, int]:
+        """The index of the op that writes each computed tensor."""
+        return {name: i for i, op in enumerate(self.ops) for name in op.outputs if name}
+
+    @cached_property
+    def readers(self) -> dict[str, list[int]]:
+        """The indices of the ops that read each tensor, each op once."""
+        readers: dict[str, list[int]] = {}
+        for i, op in enumerate(self.ops):
+            for name in dict.fromkeys(op.inputs):
+                if name:
+                    readers.setdefault(name, []).append(i)
+        return readers
+
+    def __repr__(self) -> str:
+        return (
+            f"<Graph {self.name!r}: {len(self.ops):,} ops, {self.macs / 1e9:.3g} GMACs, "
+            f"{self.weight_bytes / 1e6:.3g} MB of {self.precision} weights>"
+        )

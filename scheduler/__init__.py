@@ -1,0 +1,1 @@
+"""Who runs what: plans, their validator and evaluator, lower bounds and strategies."""

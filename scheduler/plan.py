@@ -1,0 +1,60 @@
+"""Plan and Segment: who runs what, in which order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+@dataclass(frozen=True, slots=True, init=False)
+class Segment:
+    """Ops that one device runs in one launch.
+
+    It starts when all its inputs have arrived, and its outputs leave when it ends.
+    """
+
+    device: str
+    ops: tuple[str, ...]
+
+    def __init__(self, device: str, ops: Iterable[str]) -> None:
+        object.__setattr__(self, "device", device)
+        object.__setattr__(self, "ops", (ops,) if isinstance(ops, str) else tuple(ops))
+
+
+class Step(NamedTuple):
+    """One decision of a list scheduler: the op, its rank, where it could finish, where it went."""
+
+    op: str
+    rank: float
+    finish_ms: dict[str, float]
+    device: str
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Plan:
+    """Ordered segments. Each device runs its own in this order."""
+
+    segments: tuple[Segment, ...]
+    strategy: str = field(compare=False)
+    note: str = field(compare=False)
+    steps: tuple[Step, ...] = field(compare=False)
+
+    def __init__(
+        self,
+        segments: Iterable[Segment],
+        strategy: str = "given",
+        note: str = "",
+        steps: Iterable[Step] = (),
+    ) -> None:
+        object.__setattr__(self, "segments", tuple(segments))
+        object.__setattr__(self, "strategy", strategy)
+        object.__setattr__(self, "note", note)
+        object.__setattr__(self, "steps", tuple(steps))
+
+    @property
+    def placement(self) -> dict[str, str]:
+        """The device of each op."""
+        return {op: segment.device for segment in self.segments for op in segment.ops}
+
+    def __repr__(self) -> str:
+        ops = sum(len(segment.ops) for segment in self.segments)
+        return f"<Plan by {self.strategy}: {ops:,} ops in {len(self.segments):,} segments>"
