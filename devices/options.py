@@ -1,8 +1,8 @@
 """The runtime's switches. Some change the Problem, the rest what the emulator does with a Plan."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from devices.problem import Executor
 
@@ -44,3 +44,14 @@ class Options(BaseModel):
     contention: bool = Field(True, description="Share links, the memory bus and the host")
     max_active: int = Field(48, ge=1, description="Requests that the host runs at once")
     max_queue: int = Field(100, ge=0, description="Requests that may wait; more are refused")
+    power_down: bool = Field(True, description="An idle device powers down, and must wake")
+    throttle: bool = Field(True, description="The governor lowers the clocks of a hot chip")
+
+    @model_validator(mode="after")
+    def _groups_need_binaries(self) -> Self:
+        if self.context_cache == "online" and self.spill_fill_group:
+            raise ValueError(
+                "context_cache=online cannot be combined with spill_fill_group=true, because the "
+                "group's buffer is sized from compiled binaries; use context_cache=cold or warm"
+            )
+        return self
