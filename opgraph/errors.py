@@ -20,6 +20,10 @@ class DeviceError(Error):
     """The emulated runtime refused a call, as the real one would."""
 
 
+# What reading raises where a damaged model holds a value of the wrong type, size or range.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else lists the choices."""
     by_key = {choice.casefold(): choice for choice in known}

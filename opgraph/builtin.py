@@ -1,0 +1,19 @@
+"""The models that ship with hetemu: real architectures with shapes but no weights."""
+
+from pathlib import Path
+
+from opgraph.graph import Graph
+from opgraph.sizes import Sizes
+
+_FOLDER = Path(__file__).parent / "models"
+
+
+def builtin_names() -> list[str]:
+    return sorted(file.stem for file in _FOLDER.glob("*.onnx"))
+
+
+def load_builtin(name: str, sizes: Sizes) -> Graph:
+    from opgraph.onnx_file import parse_structure
+    from opgraph.onnx_reader import read_onnx
+
+    return read_onnx(parse_structure(_FOLDER / f"{name}.onnx"), name, sizes, expect_weights=False)

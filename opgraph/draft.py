@@ -1,0 +1,167 @@
+"""A Graph in the making. Every reader, and the Builder, adds tensors and ops to one of these."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from opgraph.errors import InputError
+from opgraph.graph import Graph, Kind, Layout, Op, Precision, Tensor, Work
+from opgraph.limits import MAX_ELEMENTS, MAX_OPS, MAX_RANK
+from opgraph.work import Operands, work_of
+
+_NAMES_PER_WARNING = 3
+
+
+@dataclass(slots=True)
+class Node:
+    """An operator as the file states it, before its outputs' shapes and its work are known."""
+
+    name: str
+    type: str
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    attrs: dict[str, Any] = field(default_factory=dict)
+    origin: tuple[str, ...] = ()
+
+    def input(self, position: int) -> str:
+        return self.inputs[position] if position < len(self.inputs) else ""
+
+
+class Names:
+    """Hands out unique names; a repeated name gets a number."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._uses = dict.fromkeys(taken, 1)
+
+    def claim(self, wanted: str) -> str:
+        name = wanted
+        while name in self._uses:
+            self._uses[wanted] += 1
+            name = f"{wanted}_{self._uses[wanted]}"
+        self._uses[name] = 1
+        return name
+
+
+class Draft:
+    def __init__(self, name: str, layout: Layout = "nchw") -> None:
+        self.name = name
+        self.layout = layout
+        self.ops: list[Op] = []
+        self.tensors: dict[str, Tensor] = {}
+        self.inputs: list[str] = []
+        self.dims: dict[str, int] = {}
+        self.tensor_names = Names()
+        self._op_names = Names()
+        self._warnings: dict[str, dict[str, None]] = {}
+
+    def warn(self, message: str, subject: str = "") -> None:
+        """Note an assumption. Subjects that share a message are listed in one warning."""
+        subjects = self._warnings.setdefault(message, {})
+        if subject:
+            subjects[subject] = None
+
+    def add_tensor(
+        self, name: str, shape: Sequence[int], dtype: str, constant: bool = False
+    ) -> Tensor:
+        if len(shape) > MAX_RANK:
+            raise InputError(f"tensor {name!r} has rank {len(shape)}; the limit is {MAX_RANK}.")
+        if min(shape, default=0) < 0:
+            raise InputError(f"tensor {name!r} would have the negative shape {list(shape)}.")
+        if math.prod(filter(None, shape)) > MAX_ELEMENTS:
+            raise InputError(
+                f"tensor {name!r} has shape {list(shape)}; the limit is {MAX_ELEMENTS:,} elements."
+            )
+        tensor = self.tensors[name] = Tensor(name, tuple(shape), dtype, constant)
+        return tensor
+
+    def add_op(self, node: Node, work: Work | None = None) -> None:
+        """Append an op whose tensors all exist. Its work follows from the cost rules."""
+        if len(self.ops) >= MAX_OPS:
+            raise InputError(f"the model has more than {MAX_OPS:,} ops, which is the limit.")
+        name = self._op_names.claim(node.name)
+        if work is None:
+            inputs = [self.tensors[tensor] if tensor else None for tensor in node.inputs]
+            outputs = [self.tensors[tensor] for tensor in node.outputs if tensor]
+            work = work_of(node.type, Operands(inputs, outputs, node.attrs, self.layout))
+        if work.guessed:
+            self.warn(
+                f"There is no cost rule for {node.type}, so it is left to the CPU and its cost "
+                "is a guess from the size of its tensors",
+                name,
+            )
+        origin = node.origin or (name,)
+        self.ops.append(
+            Op(name, node.type, tuple(node.inputs), tuple(node.outputs), work, node.attrs, origin)
+        )
+
+    def add_output(self, tensor: str, name: str) -> str:
+        """An output that an op writes: a constant or an input is passed through an Identity."""
+        source = self.tensors[tensor]
+        if not source.constant and tensor not in self.inputs:
+            return tensor
+        copy = self.tensor_names.claim(name)
+        self.add_tensor(copy, source.shape, source.dtype)
+        self.add_op(Node(copy, "Identity", [tensor], [copy]))
+        if source.constant:
+            self.warn("An output is constant, so computing it is load-time work", name)
+        return copy
+
+    def drop_unused(self, needed: Iterable[str]) -> None:
+        """Remove the ops that lead to none of the `needed` tensors."""
+        live = set(needed)
+        kept = []
+        for op in reversed(self.ops):
+            if not live.isdisjoint(op.outputs):
+                live.update(filter(None, op.inputs))
+                kept.append(op)
+        self.ops = kept[::-1]
+
+    def finish(self, outputs: Sequence[str], precision: Precision | None = None) -> Graph:
+        used = dict.fromkeys(self.inputs)
+        for op in self.ops:
+            used.update(dict.fromkeys(op.inputs + op.outputs))
+        tensors = {name: self.tensors[name] for name in used if name}
+        return Graph(
+            self.name,
+            tuple(self.ops),
+            tensors,
+            tuple(self.inputs),
+            tuple(dict.fromkeys(outputs)),
+            self.layout,
+            precision or _precision(self.ops, tensors),
+            dict(self.dims),
+            tuple(_sentence(message, list(names)) for message, names in self._warnings.items()),
+        )
+
+
+def _sentence(message: str, subjects: list[str]) -> str:
+    if not subjects:
+        return message
+    more = len(subjects) - _NAMES_PER_WARNING
+    listed = ", ".join(subjects[:_NAMES_PER_WARNING])
+    return f"{message}: {listed}{f' and {more:,} more' if more > 0 else ''}."
+
+
+_PRECISIONS: dict[str, Precision] = {
+    "fp64": "fp32", "fp32": "fp32", "fp16": "fp16", "bf16": "fp16", "fp8": "int8",
+    "int8": "int8", "uint8": "int8", "int4": "int8", "uint4": "int8",
+    "int16": "w8a16", "uint16": "w8a16",
+}  # fmt: skip
+
+
+def _precision(ops: Sequence[Op], tensors: Mapping[str, Tensor]) -> Precision:
+    """The type of the activations on which most multiply-accumulates, or else most ops, work."""
+    macs: Counter[Precision] = Counter()
+    count: Counter[Precision] = Counter()
+    for op in ops:
+        if op.work.kind is Kind.CONVERT:
+            continue
+        for name in op.inputs:
+            if name and not tensors[name].constant:
+                if precision := _PRECISIONS.get(tensors[name].dtype):
+                    macs[precision] += op.work.macs
+                    count[precision] += 1
+                break
+    return max(count, key=lambda precision: (macs[precision], count[precision]), default="fp32")

@@ -1,0 +1,54 @@
+"""Telling files apart by their content, and saying what a file is when it is no model."""
+
+import codecs
+from pathlib import Path
+from typing import Literal
+
+from opgraph.errors import InputError
+from opgraph.limits import MAX_FILE_BYTES
+
+_EXPORT = "Export the model to ONNX or TFLite."
+_NOT_MODELS = {
+    b"version https://git-lfs": "a Git LFS pointer, not the model. Run `git lfs pull`.",
+    b"/annex/objects": "a git-annex pointer, not the model. Run `git annex get`.",
+    b"<": "an HTML or XML page, not a model. Download the raw file instead.",
+    b"PK\x03\x04": f"a zip archive, such as a PyTorch or Keras checkpoint. {_EXPORT}",
+    b"\x1f\x8b": "a gzip archive. Unpack it first.",
+    b"\x80": f"a Python pickle, which is never loaded since it can run code. {_EXPORT}",
+    b"\x89HDF": f"an HDF5 (Keras) file. {_EXPORT}",
+    b"GGUF": f"a GGUF file, which holds weights but no graph. {_EXPORT}",
+}
+# The tags of ModelProto's fields, one of which opens every ONNX file.
+_ONNX_STARTS = b"\x08\x12\x1a\x22\x28\x32\x3a\x42\x72"
+
+
+def format_of(path: Path) -> Literal["onnx", "tflite", "json"]:
+    head = _head(path)
+    if head[4:8] == b"TFL3":
+        return "tflite"
+    if head[4:8] == b"ORTM":
+        raise InputError(f"{path} is in ONNX Runtime's own format. Use the .onnx it was made from.")
+    start = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    if head[8:10] == b'{"' and head[4:8] == bytes(4):
+        raise InputError(f"{path} is a safetensors file, with weights but no graph. {_EXPORT}")
+    if start.startswith((b"{", b"[", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "json"
+    for signature, what in _NOT_MODELS.items():
+        if start.startswith(signature):
+            raise InputError(f"{path} is {what}")
+    if head[0] == _ONNX_STARTS[0] or (head[0] in _ONNX_STARTS and not head.isascii()):
+        return "onnx"
+    raise InputError(f"{path} is not an ONNX model, a TFLite model or a JSON cost table. {_EXPORT}")
+
+
+def _head(path: Path) -> bytes:
+    if not path.is_file():
+        problem = "is not a file" if path.exists() else "does not exist"
+        raise InputError(f"{path} {problem}. Check the path.")
+    size_bytes = path.stat().st_size
+    if size_bytes == 0:
+        raise InputError(f"{path} is empty. Save or download it again.")
+    if size_bytes > MAX_FILE_BYTES:
+        raise InputError(f"{path} has {size_bytes:,} bytes; the limit is {MAX_FILE_BYTES:,}.")
+    with path.open("rb") as stream:
+        return stream.read(1024)

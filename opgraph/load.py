@@ -1,0 +1,99 @@
+"""The one way in: a name, a file or an object becomes a Graph or a CostTable."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from opgraph.builtin import builtin_names, load_builtin
+from opgraph.cost_table import CostTable, read_cost_table
+from opgraph.errors import MALFORMED, InputError, suggest
+from opgraph.formats import format_of
+from opgraph.graph import Graph
+from opgraph.sizes import Sizes
+
+
+def load(
+    source: Any,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    example_inputs: Any = None,
+) -> Graph | CostTable:
+    """Read a built-in model, an ONNX or TFLite file, a cost table, a ModelProto or a torch module.
+
+    `shapes` gives whole shapes by input name and `dims` gives sizes by symbol. A torch module
+    needs `example_inputs`. A Graph or a CostTable is returned as it is.
+    """
+    sizes = Sizes.checked(shapes, dims)
+    if isinstance(source, Graph | CostTable):
+        _refuse_sizes(sizes, "A model that is already loaded")
+        return source
+    if isinstance(source, str | os.PathLike):
+        return _load_named(os.fspath(source), sizes)
+    return _load_object(source, sizes)
+
+
+def _load_named(source: str, sizes: Sizes) -> Graph | CostTable:
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown user)
+    try:
+        if not path.is_file():
+            name = source.strip().casefold()
+            if name in builtin_names():
+                with _reading(name):
+                    return load_builtin(name, sizes)
+            if not path.suffix and len(path.parts) <= 1 and not (source and path.exists()):
+                raise InputError(
+                    f"{source!r} is neither a built-in model nor a file. "
+                    f"{suggest(source, builtin_names())}"
+                )
+        return _load_file(path, sizes)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _load_file(path: Path, sizes: Sizes) -> Graph | CostTable:
+    file_format = format_of(path)
+    if file_format == "json":
+        _refuse_sizes(sizes, f"The cost table {path}")
+        return read_cost_table(path)
+    with _reading(str(path)):
+        from opgraph.onnx_file import parse_structure
+        from opgraph.onnx_reader import read_onnx
+
+        return read_onnx(parse_structure(path), path.stem, sizes, path.parent)
+
+
+def _load_object(source: Any, sizes: Sizes) -> Graph:
+    import onnx
+
+    from opgraph.onnx_protos import text
+    from opgraph.onnx_reader import read_onnx
+
+    if not isinstance(source, onnx.ModelProto):
+        raise InputError(
+            f"Cannot load a {type(source).__name__}. Give a built-in name, a path, an "
+            "onnx.ModelProto, a torch.nn.Module, or the Graph from Builder.build()."
+        )
+    name = text(source.graph.name) or "model"
+    with _reading(name):
+        return read_onnx(source, name, sizes)
+
+
+def _refuse_sizes(sizes: Sizes, what: str) -> None:
+    if sizes.shapes or sizes.dims:
+        raise InputError(f"{what} has no sizes to set. Leave out the shapes and dims.")
+
+
+@contextmanager
+def _reading(place: str) -> Iterator[None]:
+    """Put the file's name in front of whatever goes wrong inside it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error.__cause__
+    except MALFORMED as error:
+        raise InputError(
+            f"{place} is truncated or damaged. Download or export it again."
+        ) from error

@@ -1,0 +1,175 @@
+"""A Draft that takes ONNX nodes: it infers their shapes and folds those that are constant."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from opgraph import onnx_bounds
+from opgraph.draft import Draft, Node
+from opgraph.graph import Work
+from opgraph.onnx_constants import Array, Constants
+from opgraph.onnx_inference import SHAPE_INPUTS, Inference
+from opgraph.onnx_protos import NEWEST_OPSET, Partial, dtype_of, partial_of
+from opgraph.sizes import shape_flag
+from opgraph.work import has_rule
+
+_RANDOM = ("Bernoulli", "Multinomial", "Random")
+# ONNX infers no shape for some outputs of these, though all have the shape of the input.
+_KEEP_SHAPE = ("Dropout", "GroupNormalization", "MeanVarianceNormalization")
+
+# Settings that were attributes in old opsets. Op.attrs has them whichever the opset.
+_FORMER_ATTRIBUTES: dict[str, tuple[str, ...]] = {
+    "Clip": ("min", "max"),
+    "Pad": ("pads",),
+    "Slice": ("starts", "ends", "axes", "steps"),
+    "Split": ("split",),
+    **{name: ("axes",) for name in SHAPE_INPUTS if name.startswith("Reduce") or "queeze" in name},
+}
+
+
+class OnnxDraft(Draft):
+    def __init__(self, name: str, folder: Path | None = None, opset: int = NEWEST_OPSET) -> None:
+        super().__init__(name)
+        self.opset = opset
+        self.constants = Constants(self, folder)
+        self.aliases: dict[str, str] = {}
+        self.sequences: dict[str, list[str]] = {}
+        self.declared: dict[str, onnx.TypeProto] = {}
+        self.resized = False  # the user changed a size that the file fixes, so `declared` is stale
+        self.given_shapes: Mapping[str, Sequence[int]] = {}
+        self.assumed: set[str] = set()  # tensors whose shapes are bounds or guesses
+        self._inference = Inference(self.tensors)
+        self._folded_before: dict[object, Sequence[str]] = {}
+
+    def resolve(self, name: str) -> str:
+        return self.aliases.get(name, name)
+
+    def alias(self, name: str, target: str) -> None:
+        if name:
+            self.aliases[name] = self.resolve(target)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self.tensors[name].shape
+
+    def add_stored(self, name: str, tensor: onnx.TensorProto) -> None:
+        self.add_tensor(name, tuple(tensor.dims), dtype_of(tensor.data_type), constant=True)
+        self.constants.stored[name] = tensor
+
+    def add_value(self, name: str, value: Array) -> str:
+        dtype = dtype_of(onnx.helper.np_dtype_to_tensor_dtype(value.dtype))
+        self.add_tensor(name, value.shape, dtype, constant=True)
+        self.constants.values[name] = value
+        return name
+
+    def literal(self, hint: str, value: Any) -> str:
+        return self.add_value(self.tensor_names.claim(hint), np.asarray(value))
+
+    def step(self, parent: Node, op_type: str, inputs: Sequence[str], **attrs: Any) -> str:
+        """Add one of the standard ops that `parent` is made of, and name its result."""
+        name = f"{parent.name}/{op_type}"
+        output = self.tensor_names.claim(name)
+        self.add_node(Node(name, op_type, inputs, [output], attrs, parent.origin))
+        return self.resolve(output)
+
+    def add_node(self, node: Node, dtype: str | None = None, work: Work | None = None) -> None:
+        """Add a standard or unknown node. `dtype` replaces the type of its first output."""
+        if node.type in ("Shape", "Size"):
+            self._fold_shape(node)
+            return
+        constant = has_rule(node.type) and not node.type.startswith(_RANDOM)
+        constant = constant and all(self.tensors[name].constant for name in node.inputs if name)
+        if constant and self._is_repeat(node):
+            return
+        values = self._shape_values(node)
+        known = self._inference.outputs(node, self.opset, values)
+        for position, name in enumerate(node.outputs):
+            if name:
+                shape = known[position].static_shape
+                if shape is None:
+                    shape = self._uninferred_shape(node, position, known[position], constant)
+                own = (dtype if position == 0 else None) or known[position].dtype
+                self.add_tensor(name, shape, own or self._fallback_dtype(node, name), constant)
+        if constant:
+            self.constants.folded.update(dict.fromkeys(node.outputs, (node, self.opset)))
+        else:
+            self._restore_attributes(node)
+            self.add_op(node, work)
+
+    def _fold_shape(self, node: Node) -> None:
+        tensor = self.tensors[node.inputs[0]]
+        sizes = tensor.shape[node.attrs.get("start") : node.attrs.get("end")]
+        value = sizes if node.type == "Shape" else tensor.elements
+        self.add_value(node.outputs[0], np.array(value, np.int64))
+
+    def _is_repeat(self, node: Node) -> bool:
+        """Shared weights stay one tensor, however often the file copies or transposes them."""
+        key = (node.type, repr(node.attrs), tuple(node.inputs), tuple(map(bool, node.outputs)))
+        earlier = self._folded_before.setdefault(key, node.outputs)
+        if node.type == "Identity":
+            earlier = node.inputs
+        if earlier is node.outputs or not all(name in self.tensors for name in earlier if name):
+            return False
+        for name, target in zip(node.outputs, earlier, strict=True):
+            self.alias(name, target)
+        return True
+
+    def _shape_values(self, node: Node) -> dict[int, Array]:
+        values = {}
+        for position in SHAPE_INPUTS.get(node.type, ()):
+            name = node.input(position)
+            if name and (value := self.constants.value(name)) is not None:
+                values[position] = value
+        return values
+
+    def _restore_attributes(self, node: Node) -> None:
+        for key, name in zip(_FORMER_ATTRIBUTES.get(node.type, ()), node.inputs[1:], strict=False):
+            if name and (value := self.constants.value(name)) is not None:
+                plain = value.tolist()
+                node.attrs[key] = tuple(plain) if value.ndim else plain
+        node.attrs = {
+            key: value for key, value in node.attrs.items() if not hasattr(value, "DESCRIPTOR")
+        }  # A protobuf message would keep the whole file in memory.
+
+    def _declared(self, name: str) -> Partial:
+        """What the file says of a tensor, which counts only where inference has no answer."""
+        if name not in self.declared:
+            return Partial(None, None)
+        dtype, shape = partial_of(self.declared[name], self.dims)
+        return Partial(dtype, (None,) * len(shape) if shape and self.resized else shape)
+
+    def _fallback_dtype(self, node: Node, name: str) -> str:
+        first = next((self.tensors[tensor].dtype for tensor in node.inputs if tensor), "fp32")
+        return self._declared(name).dtype or first
+
+    def _uninferred_shape(
+        self, node: Node, position: int, known: Partial, constant: bool
+    ) -> tuple[int, ...]:
+        name = node.outputs[position]
+        if node.type in _KEEP_SHAPE:
+            return self.shape(node.inputs[0])
+        if constant and node.type in ("NonZero", "Compress"):
+            value = self.constants.evaluate(node, self.opset)[position]
+            if value is not None:
+                return value.shape
+        if name in self.given_shapes:
+            self.assumed.add(name)
+            return tuple(self.given_shapes[name])
+        declared = self._declared(name)
+        if declared.static_shape is not None:
+            return declared.static_shape
+        self.assumed.add(name)
+        inputs = [self.tensors[tensor] for tensor in node.inputs if tensor]
+        limit = self.constants.value(node.input(2)) if node.type == "NonMaxSuppression" else None
+        shape = onnx_bounds.upper_bound(node, position, inputs, limit)
+        how = "depends on the data, so its upper bound is assumed"
+        if shape is None:
+            longest = max((size for i in self.inputs for size in self.shape(i)), default=1)
+            partial = declared if known.shape is None else known
+            shape = onnx_bounds.guess(node, partial, inputs, longest)
+            how = "cannot be inferred, so it is a guess"
+        flag = shape_flag(name, shape)
+        self.warn(f"The output shape of {node.type} {how}. To change it, edit and add", flag)
+        return shape
