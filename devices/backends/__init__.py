@@ -1,0 +1,1 @@
+"""The built-in backends: their rules here, their op lists in ops.toml."""

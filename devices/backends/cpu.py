@@ -1,0 +1,69 @@
+"""Backends of CPUs. They run every op, so that any model has a fallback."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from devices.backend import CLAMPS, Backend
+from devices.backends.winograd import winograd
+from devices.edges import HEAP
+from devices.node import Node, is_quantised
+from opgraph.graph import Kind, Precision
+
+
+class Cpu(Backend):
+    runs_as: ClassVar[Mapping[Precision, Sequence[Precision]]] = {
+        "fp32": ("fp16", "int8", "w8a16"),
+        "fp16": ("fp32", "int8", "w8a16"),
+        "int8": ("fp16", "fp32", "w8a16"),
+        "w8a16": ("fp16", "fp32", "int8"),
+    }
+    allocators = (HEAP,)
+
+
+class LiteRtCpu(Cpu):
+    """LiteRT's own kernels, which fuse a clamp into products, pools and arithmetic."""
+
+    def fuses_activation(self, parent: Node, activation: Node) -> bool:
+        takes_one = parent.work.kind in (Kind.CONV, Kind.MATMUL, Kind.POOL) or parent.type in (
+            "Add", "Sub", "Mul", "Div", "BatchNormalization",
+        )  # fmt: skip
+        return takes_one and activation.type in ("Relu", "Clip")
+
+
+class NcnnCpu(Cpu):
+    def transform(self, node: Node) -> Node:
+        return node if is_quantised(node.precision) else winograd(node, tile=4)
+
+    def fuses_activation(self, parent: Node, activation: Node) -> bool:
+        fusable = activation.type in CLAMPS or activation.type in ("Sigmoid", "HardSwish", "Mish")
+        return parent.work.kind in (Kind.CONV, Kind.MATMUL) and fusable
+
+
+class GlowCpu(Cpu):
+    """Glow's CPU backend: it lowers nearly everything, then specialises some convolutions."""
+
+    KEPT_WHOLE = frozenset({*CLAMPS, "HardSwish", "Gemm", "Conv"})
+    REPACKED_SPEEDUP = 1.25  # An estimate: Glow publishes no figure.
+
+    def should_lower(self, node: Node) -> bool:
+        return node.type not in self.KEPT_WHOLE
+
+    def fuses_activation(self, parent: Node, activation: Node) -> bool:
+        smooth = activation.type in ("Sigmoid", "Tanh") and not is_quantised(parent.precision)
+        return parent.type == "Conv" and (activation.type in CLAMPS or smooth)
+
+    def transform(self, node: Node) -> Node:
+        """Repack the filter of a plain float convolution in blocks of eight output channels."""
+        loops = node.work.geometry
+        if node.type != "Conv" or loops is None or node.attrs.get("activation"):
+            return node
+        plain = len(node.activations) == 1 and all(step == 1 for step in loops.dilations)
+        if (
+            plain
+            and not is_quantised(node.precision)
+            and loops.out_channels % (64 * loops.groups) == 0
+        ):
+            work = replace(node.work, macs=round(node.work.macs / self.REPACKED_SPEEDUP))
+            return node._replace(type="CPUConvDKKC8", work=work)
+        return node

@@ -1,0 +1,169 @@
+"""From a graph and a system to the Problem that strategies solve."""
+
+import math
+from collections import abc
+from collections.abc import Collection, Iterator, Sequence
+from typing import get_args
+
+import numpy as np
+
+from devices.cost import kernel_costs
+from devices.crossings import Places
+from devices.mapping import Mapping, Model
+from devices.node import ACTIVATION_BITS
+from devices.options import Options
+from devices.problem import DeviceTerms, Flow, Kernel, KernelCost, Problem, Weight
+from devices.registry import REGISTRY
+from devices.runtime import CORNERS, power_factor
+from devices.system import System
+from opgraph.errors import InputError, resolve_name
+from opgraph.graph import Graph, Precision
+
+DEFAULT_OPTIONS = Options()
+
+
+def build_problem(
+    graph: Graph,
+    system: System,
+    *,
+    devices: Sequence[str] | str | None = None,
+    precision: str | None = None,
+    options: Options = DEFAULT_OPTIONS,
+    assume_supported: abc.Mapping[str, Collection[str]] | None = None,
+) -> Problem:
+    """Price every op on every device. One that none supports is left for a strategy to report.
+
+    `assume_supported` names, for each device, ops to be costed there despite its refusal.
+    """
+    names = device_names(system, devices)
+    model = Model(graph, None if precision is None else precision_named(precision))
+    assumed = {
+        resolve_name(name, system.devices, "device"): ops
+        for name, ops in (assume_supported or {}).items()
+    }
+    mappings = [map_onto(model, system, name, options, assumed.get(name, ())) for name in names]
+    costs = [_costs(mapping, system.bus.bandwidth_gb_s) for mapping in mappings]
+    times_ms = np.array(
+        [[cost.time_ms for cost in alone] for alone, _ in costs], dtype=float
+    ).T.copy()
+    reasons = {
+        (op, device): choice.refusal
+        for device, mapping in enumerate(mappings)
+        for op, choice in enumerate(mapping.choices)
+        if choice.refusal is not None
+    }
+    for place in reasons:
+        times_ms[place] = math.inf
+    places = Places(model, mappings, options.shared_buffers)
+    crossing_ms, convert_ms, edge_kinds = places.prices()
+    return Problem(
+        name=graph.name,
+        devices=tuple(names),
+        ops=tuple(op.name for op in graph.ops),
+        op_types=tuple(op.type for op in graph.ops),
+        times_ms=times_ms,
+        tensors=places.flows,
+        crossing_ms=crossing_ms,
+        terms=tuple(_terms(mapping) for mapping in mappings),
+        reasons=reasons,
+        fusions={device: fused for device, (_, fused) in enumerate(costs)},
+        weights=tuple(_weights(model, mappings)),
+        executor=options.executor,
+        energy_mj_per_byte=system.bus.energy_pj_per_byte * 1e-9,
+        op_costs={device: dict(enumerate(alone)) for device, (alone, _) in enumerate(costs)},
+        convert_ms=convert_ms,
+        edge_kinds=edge_kinds,
+        views={device: _views(mapping, places.flows) for device, mapping in enumerate(mappings)},
+        signatures=tuple(model.signatures),
+        warnings=tuple(dict.fromkeys([*graph.warnings, *_warnings(model, names, mappings)])),
+    )
+
+
+def device_names(system: System, devices: Sequence[str] | str | None) -> list[str]:
+    if devices is None:
+        return list(system.devices)
+    typed = devices.split(",") if isinstance(devices, str) else devices
+    what = f"device of {system.name}:"
+    names = [resolve_name(name, system.devices, what) for name in typed if name.strip()]
+    if not names:
+        raise InputError(f"No device is given. Choose from: {', '.join(system.devices)}.")
+    return list(dict.fromkeys(names))
+
+
+def precision_named(name: str) -> Precision:
+    choices: dict[str, Precision] = {choice: choice for choice in get_args(Precision)}
+    return choices[resolve_name(name, choices, "precision")]
+
+
+def map_onto(
+    model: Model,
+    system: System,
+    name: str,
+    options: Options = DEFAULT_OPTIONS,
+    assumed: Collection[str] = (),
+) -> Mapping:
+    device = system.devices[name]
+    return Mapping(model, device, REGISTRY.create(device.backend), options, assumed)
+
+
+def _costs(mapping: Mapping, bandwidth_gb_s: float) -> tuple[list[KernelCost], tuple[Kernel, ...]]:
+    """The cost of each op alone, and of each fusion group that pays."""
+    choices = mapping.choices
+    demands = [*(choice.demand for choice in choices), *mapping.groups.values()]
+    heads = [*choices, *(choices[group[0]] for group in mapping.groups)]
+    costs = kernel_costs(demands, [c.precision for c in heads], mapping.device, bandwidth_gb_s)
+    fused = [
+        Kernel(group, cost)
+        for group, cost in zip(mapping.groups, costs[len(choices) :], strict=True)
+        if cost.time_ms <= sum([costs[op].time_ms for op in group])
+    ]
+    return costs[: len(choices)], tuple(fused)
+
+
+def _terms(mapping: Mapping) -> DeviceTerms:
+    device, asked = mapping.device, mapping.model.precision
+    corner = CORNERS[device.performance_mode]
+    precision = mapping.support.precision_for(asked) or next(iter(device.rates))
+    cache_bytes = device.weight_cache_bytes
+    return DeviceTerms(
+        launch_ms=device.launch_ms + corner.sleep_latency_ms,
+        capacity_bytes=math.inf if device.capacity_bytes is None else device.capacity_bytes,
+        weight_cache_bytes=math.inf if cache_bytes is None else cache_bytes,
+        stream_ms_per_byte=0.0 if cache_bytes is None else 1e-6 / device.link.stream_gb_s,
+        transfers_occupy=device.link.occupies_device,
+        active_w=device.power.active_w * power_factor(corner.clock),
+        idle_w=device.power.idle_w,
+        activation_scale=ACTIVATION_BITS[precision] / ACTIVATION_BITS[asked],
+        precision=precision,
+    )
+
+
+def _weights(model: Model, mappings: Sequence[Mapping]) -> Iterator[Weight]:
+    for name, readers in model.graph.readers.items():
+        tensor = model.graph.tensors[name]
+        if tensor.constant:
+            stores = [m.storage(m.choices[readers[0]].precision) for m in mappings]
+            yield Weight(name, tuple(readers), tuple([s.size_bytes(tensor) for s in stores]))
+
+
+def _views(mapping: Mapping, flows: Sequence[Flow]) -> dict[int, tuple[int, int]]:
+    index = {flow.name: i for i, flow in enumerate(flows)} if mapping.concats else {}
+    views = {}
+    for concat in mapping.concats:
+        op = mapping.model.graph.ops[concat]
+        offset_bytes = 0
+        for name in filter(None, op.inputs):
+            views[index[name]] = index[op.outputs[0]], offset_bytes
+            offset_bytes += flows[index[name]].size_bytes
+    return views
+
+
+def _warnings(model: Model, names: Sequence[str], mappings: Sequence[Mapping]) -> Iterator[str]:
+    for name, mapping in zip(names, mappings, strict=True):
+        for asked in dict.fromkeys(node.precision for node in model.nodes):
+            precision = mapping.support.precision_for(asked)
+            if precision not in (asked, None):
+                yield f"{name} runs {asked} as {precision}."
+    guessed = sorted({node.type for node in model.nodes if node.work.guessed})
+    if guessed:
+        yield f"The time of {', '.join(guessed)} is a guess from the size of its tensors."

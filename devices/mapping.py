@@ -1,0 +1,132 @@
+"""A graph as one device would run it: what it refuses, lowers, fuses and demands."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from devices.backend import AFFINE, CLAMPS, Backend
+from devices.demand import NOTHING, Demand, Unit, demand_of, in_sequence
+from devices.fusion import fusion_groups
+from devices.node import Node, Storage, is_quantised, nodes_of
+from devices.options import Options
+from devices.subtensors import concat_views
+from devices.support import Support, indices_fit
+from devices.system import Device
+from opgraph.graph import Graph, Precision
+
+
+class Model:
+    """A graph at one precision. Ops with one signature are judged and costed once."""
+
+    def __init__(self, graph: Graph, precision: Precision | None = None) -> None:
+        self.graph = graph
+        self.precision = precision or graph.precision
+        self.converted = precision is not None
+        self.nodes = nodes_of(graph, precision)
+        known: dict[str, str] = {}
+        self.signatures = [known.setdefault(text := node.signature, text) for node in self.nodes]
+
+    @cached_property
+    def indices_fit(self) -> bool:
+        return indices_fit(self.nodes)
+
+
+class Choice(NamedTuple):
+    """How an op runs alone. `node` is None where it is lowered, and then it does not fuse."""
+
+    demand: Demand
+    precision: Precision
+    refusal: str | None
+    node: Node | None
+
+
+class Mapping:
+    """`choices` has one entry for each op, and `groups` the demand of each fusion group."""
+
+    def __init__(
+        self,
+        model: Model,
+        device: Device,
+        backend: Backend,
+        options: Options,
+        assumed: Collection[str] = (),
+    ) -> None:
+        self.model = model
+        self.device = device
+        self.backend = backend
+        self.check_on_chip = options.check_on_chip
+        demote = options.demote_indices and model.indices_fit
+        self.support = Support(device, backend, options, demote)
+        self.choices = self._choose_all(set(assumed))
+        whole = [choice.refusal is None and choice.node is not None for choice in self.choices]
+        self.concats: list[int] = []
+        if options.sub_tensors and backend.sub_tensors:
+            self.concats = concat_views(model.graph, whole, device.tile.vector)
+        for op in self.concats:
+            self.choices[op] = self.choices[op]._replace(demand=NOTHING)
+            whole[op] = False
+        self.groups: dict[tuple[int, ...], Demand] = {}
+        if options.fusion:
+            nodes = [c.node or node for c, node in zip(self.choices, model.nodes, strict=True)]
+            for group in fusion_groups(model.graph, nodes, whole, backend):
+                self.groups[group] = self._fused(group, nodes)
+
+    def storage(self, precision: Precision) -> Storage:
+        index_bits = 32 if self.support.demote else 64
+        return Storage(precision, is_quantised(self.model.graph.precision), index_bits)
+
+    def kernels(self) -> list[tuple[tuple[int, ...], Demand]]:
+        """What runs when the whole graph is one segment."""
+        fused = {op for group in self.groups for op in group}
+        alone = [((op,), c.demand) for op, c in enumerate(self.choices) if op not in fused]
+        return sorted([*alone, *self.groups.items()], key=lambda kernel: kernel[0][-1])
+
+    def _choose_all(self, assumed: set[str]) -> list[Choice]:
+        known: dict[str, Choice] = {}
+        choices = []
+        for op, node, key in zip(
+            self.model.graph.ops, self.model.nodes, self.model.signatures, strict=True
+        ):
+            choice = known.get(key) or known.setdefault(key, self._choose(node))
+            if op.name in assumed:
+                demand = choice.demand._replace(on_chip_bytes=0)
+                choice = choice._replace(refusal=None, demand=demand)
+            choices.append(choice)
+        return choices
+
+    def _choose(self, node: Node) -> Choice:
+        parts, precision, refusal = self.support.verdict(node)
+        demand = in_sequence([self._demand(part) for part in parts])
+        limit = self.device.on_chip_bytes
+        if refusal is None and self.check_on_chip and limit and demand.on_chip_bytes > limit:
+            refusal = (
+                f"The smallest tile of a {node.type} needs {demand.on_chip_bytes / 2**20:.3g} MiB "
+                f"of on-chip memory, and the device has {limit / 2**20:.3g} MiB."
+            )
+        return Choice(demand, precision, refusal, parts[0] if len(parts) == 1 else None)
+
+    def _demand(self, node: Node) -> Demand:
+        return demand_of(self.backend.transform(node), self.device, self.storage(node.precision))
+
+    def _fused(self, group: Sequence[int], nodes: Sequence[Node]) -> Demand:
+        """Results pass between the members in registers, and clamps and scales cost nothing."""
+        graph = self.model.graph
+        head = self.choices[group[0]].demand
+        storage = self.storage(self.choices[group[0]].precision)
+        work, weight_bytes, read_bytes = list(head.work), head.weight_bytes, head.read_bytes
+        seen = {*graph.ops[group[0]].inputs, *graph.ops[group[0]].outputs}
+        for op in group[1:]:
+            demand = self.choices[op].demand
+            weight_bytes += demand.weight_bytes
+            for tensor in self.model.nodes[op].activations:
+                if tensor.name not in seen:
+                    read_bytes += storage.size_bytes(tensor)
+                    seen.add(tensor.name)
+            seen.update(graph.ops[op].outputs)
+            if nodes[op].type not in CLAMPS and nodes[op].type not in AFFINE:
+                for unit in Unit:
+                    work[unit] += demand.work[unit]
+        write_bytes = self.choices[group[-1]].demand.write_bytes
+        return head._replace(
+            work=work, weight_bytes=weight_bytes, read_bytes=read_bytes, write_bytes=write_bytes
+        )
