@@ -39,7 +39,7 @@ def table_problem(
             np.array([transfer.time_ms for transfer in table.transfers]), _trips(table, names)
         ),
         terms=tuple(_terms(table, column) for column in columns),
-        reasons=dict.fromkeys(np.argwhere(missing).tolist(), "the table gives no time"),
+        reasons={(int(op), int(at)): "the table gives no time" for op, at in np.argwhere(missing)},
         weights=tuple(
             Weight(task.name, (op,), (task.size_bytes,) * len(names))
             for op, task in enumerate(table.tasks)
@@ -59,7 +59,7 @@ def _trips(table: CostTable, devices: tuple[str, ...]) -> Floats:
     else:
         trips = np.ones((len(devices) + 1,) * 2)
     np.fill_diagonal(trips, 0.0)
-    return trips
+    return np.asarray(trips, dtype=np.float64)
 
 
 def _terms(table: CostTable, column: int) -> DeviceTerms:

@@ -2,7 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
+
+from devices.problem import Problem
+
+Schedule: TypeAlias = list[tuple[int, list[int]]]
+"""A Plan by numbers: each segment's device and ops, after every segment that it waits for."""
 
 
 @dataclass(frozen=True, slots=True, init=False)
@@ -58,3 +63,16 @@ class Plan:
     def __repr__(self) -> str:
         ops = sum(len(segment.ops) for segment in self.segments)
         return f"<Plan by {self.strategy}: {ops:,} ops in {len(self.segments):,} segments>"
+
+
+def make_plan(
+    problem: Problem,
+    schedule: Schedule,
+    strategy: str = "given",
+    note: str = "",
+    steps: Iterable[Step] = (),
+) -> Plan:
+    """The Plan that gives names to a Schedule."""
+    devices, name = problem.devices, problem.ops.__getitem__
+    segments = [Segment(devices[device], map(name, ops)) for device, ops in schedule]
+    return Plan(segments, strategy, note, steps)

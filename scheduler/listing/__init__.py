@@ -1,0 +1,1 @@
+"""The parts that list schedulers are assembled from: rankings and placement rules."""

@@ -1,0 +1,111 @@
+"""The Gantt chart that a list scheduler fills, one op at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from math import inf
+from typing import TypeAlias
+
+from devices.problem import HOST, Problem
+from scheduler.index import index_of
+from scheduler.listing.timeline import Timeline
+from scheduler.plan import Plan, Step, make_plan
+from scheduler.room import Room
+from scheduler.segments import make_segments
+from scheduler.settings import Settings
+
+Rule: TypeAlias = Callable[[int, list[float]], int]
+"""A placement rule: from an op and its finish time on each device (infinite where it may not go)
+to the device."""
+
+Offer: TypeAlias = tuple[list[float], list[float]]
+
+
+def earliest_finish(op: int, finish_ms: list[float]) -> int:
+    return finish_ms.index(min(finish_ms))
+
+
+def list_schedule(
+    problem: Problem,
+    settings: Settings,
+    order: Iterable[int],
+    ranks: Sequence[float],
+    rule: Rule = earliest_finish,
+    *,
+    insert: bool = True,
+    room: Room | None = None,
+) -> Plan:
+    """Place ops in a topological order, each where the rule says."""
+    board = Board(problem, settings, insert=insert, room=room)
+    offer, place = board.offer, board.place
+    for op in order:
+        times = offer(op)
+        place(op, rule(op, times[1]), times, ranks[op])
+    return board.plan()
+
+
+class Board:
+    """Ops placed so far. With `insert`, an op may fill a gap; without, it goes last.
+
+    An op is charged a launch if it is its device's first or reads from another device, since only
+    then must it start a segment.
+    """
+
+    def __init__(
+        self, problem: Problem, settings: Settings, *, insert: bool, room: Room | None = None
+    ) -> None:
+        self._problem, self._settings = problem, settings
+        self._index = index = index_of(problem)
+        self.room = room or Room(problem)
+        shortest_ms = problem.times_ms.min(axis=0, initial=inf).tolist()
+        self.timelines = [Timeline(time_ms if insert else inf) for time_ms in shortest_ms]
+        self._first_launch_ms = list(index.launch_ms)
+        self._placement = [index.host] * (index.size + 1)
+        self._start_ms = [0.0] * index.size
+        self._end_ms = [0.0] * (index.size + 1)
+        self._order: list[int] = []
+        self._steps: list[Step] = []
+
+    def offer(self, op: int) -> Offer:
+        """When an op whose producers are placed would start and finish on each device."""
+        index, placement, end_ms = self._index, self._placement, self._end_ms
+        crossing, places, inputs, times = (
+            index.crossing,
+            index.places,
+            index.inputs[op],
+            index.times[op],
+        )
+        starts, finishes = [inf] * index.host, [inf] * index.host
+        for device in self.room.options(op):
+            ready_ms, launch_ms = 0.0, self._first_launch_ms[device]
+            for producer, base in inputs:
+                source, arrival_ms = placement[producer], end_ms[producer]
+                if source != device:
+                    arrival_ms += crossing[base + source * places + device]
+                    if producer != HOST:
+                        launch_ms = index.launch_ms[device]
+                if arrival_ms > ready_ms:
+                    ready_ms = arrival_ms
+            time_ms = times[device] + launch_ms
+            starts[device] = start_ms = self.timelines[device].earliest(ready_ms, time_ms)
+            finishes[device] = start_ms + time_ms
+        return starts, finishes
+
+    def place(self, op: int, device: int, offer: Offer, rank: float) -> None:
+        starts, finishes = offer
+        self._placement[op] = device
+        self._start_ms[op], self._end_ms[op] = starts[device], finishes[device]
+        self.timelines[device].book(starts[device], finishes[device])
+        self._first_launch_ms[device] = 0.0
+        self._order.append(op)
+        if self.room.constrained:
+            self.room.settle(op, device)
+        if self._settings.record_steps:
+            names = self._problem.devices
+            possible = {name: end for name, end in zip(names, finishes, strict=True) if end < inf}
+            self._steps.append(Step(self._problem.ops[op], rank, possible, names[device]))
+
+    def plan(self) -> Plan:
+        # Both sorts are stable, so ops that take no time stay behind their producers.
+        order = sorted(self._order, key=self._end_ms.__getitem__)
+        order.sort(key=self._start_ms.__getitem__)
+        schedule = make_segments(self._problem, order, self._placement, self._settings.objective)
+        return make_plan(self._problem, schedule, steps=self._steps)

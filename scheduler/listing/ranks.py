@@ -1,0 +1,60 @@
+"""Rankings: which op a list scheduler takes next."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from devices.problem import HOST, Problem
+from scheduler.index import index_of
+
+
+def mean_times_ms(problem: Problem) -> list[float]:
+    """Each op's time, averaged over the devices that support it."""
+    means: list[float] = problem.times_ms.mean(axis=1, where=problem.times_ms < np.inf).tolist()
+    return means
+
+
+def mean_crossings_ms(problem: Problem) -> list[float]:
+    """Each tensor's crossing, averaged over the pairs of different devices."""
+    count = len(problem.devices)
+    totals = index_of(problem).crossing_ms[:, :count, :count].sum(axis=(1, 2))
+    means: list[float] = (totals / max(1, count * (count - 1))).tolist()
+    return means
+
+
+def upward_ranks(
+    problem: Problem, times_ms: Sequence[float], crossings_ms: Sequence[float]
+) -> list[float]:
+    """The longest path from the start of each op to the end of the graph."""
+    index = index_of(problem)
+    inputs, stride = index.inputs, index.places**2
+    ranks = [0.0] * (index.size + 1)
+    for op in reversed(range(index.size)):
+        ranks[op] = rank = ranks[op] + times_ms[op]
+        for producer, base in inputs[op]:
+            through = rank + crossings_ms[base // stride]
+            if through > ranks[producer]:
+                ranks[producer] = through
+    return ranks[:-1]
+
+
+def downward_ranks(
+    problem: Problem, times_ms: Sequence[float], crossings_ms: Sequence[float]
+) -> list[float]:
+    """The longest path from the start of the graph to the start of each op."""
+    index = index_of(problem)
+    ranks: list[float] = []
+    for inputs in index.inputs[:-1]:
+        paths = [
+            ranks[producer] + times_ms[producer] + crossings_ms[base // index.places**2]
+            for producer, base in inputs
+            if producer != HOST
+        ]
+        ranks.append(max(paths, default=0.0))
+    return ranks
+
+
+def descending(ranks: Sequence[float]) -> list[int]:
+    """Ops by falling rank. Ranks that differ only by rounding tie, and keep the ops' order."""
+    order: list[int] = np.argsort(-np.round(ranks, 9), kind="stable").tolist()
+    return order

@@ -1,0 +1,82 @@
+"""Running a strategy, with the checks that surround it."""
+
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+
+from devices.problem import Problem
+from opgraph.errors import PlanError
+from scheduler.evaluate import placement_of
+from scheduler.index import index_of
+from scheduler.listing.given import plan_placement
+from scheduler.plan import Plan, Segment, make_plan
+from scheduler.registry import Strategy, find_strategy
+from scheduler.settings import Settings
+from scheduler.strategies.auto import auto_finalists
+from scheduler.validate import require_support, validate
+
+_DEFAULTS = Settings()
+
+
+def partition(
+    problem: Problem,
+    strategy: str | Callable[..., object] = "auto",
+    settings: Settings = _DEFAULTS,
+) -> Plan:
+    """The validated Plan of a strategy: a name, "file.py:function" or a function."""
+    found = find_strategy(strategy)
+    require_support(problem)
+    result = found.function(problem, settings) if found.built_in else _call(found, problem)
+    try:
+        plan = as_plan(problem, result, settings)
+        schedule = validate(problem, plan)
+    except PlanError as error:
+        raise PlanError(f"Strategy {found.name!r} returned an invalid plan. {error}") from None
+    if found.built_in:
+        return Plan(plan.segments, found.name, plan.note, plan.steps)
+    return make_plan(problem, schedule, found.name, plan.note, plan.steps)
+
+
+def finalists(problem: Problem, settings: Settings = _DEFAULTS) -> list[Plan]:
+    """The best few distinct plans of `auto`, best first, and then every distinct baseline.
+
+    A baseline that equals one of auto's plans is still listed, under its own name.
+    """
+    require_support(problem)
+    return auto_finalists(problem, settings)
+
+
+def as_plan(problem: Problem, result: object, settings: Settings = _DEFAULTS) -> Plan:
+    """A Plan from a Plan, a list of Segments, or {op: device} by names or numbers."""
+    if isinstance(result, Plan):
+        return result
+    if isinstance(result, list | tuple) and result and isinstance(result[0], Segment):
+        return Plan(result)
+    if not isinstance(result, Mapping):
+        raise PlanError(f"A Plan or a dict of op to device is needed, not {result!r:.80}.")
+    singles = [
+        Segment(_name(device, problem.devices), [_name(op, problem.ops)])
+        for op, device in result.items()
+    ]
+    singles.sort(key=lambda segment: problem.op_index.get(segment.ops[0], -1))
+    placement = placement_of(index_of(problem), validate(problem, Plan(singles)))
+    return plan_placement(problem, placement[:-1], settings)
+
+
+def _name(value: object, names: Sequence[str]) -> str:
+    if isinstance(value, Integral) and 0 <= int(value) < len(names):
+        return names[int(value)]
+    return str(value)
+
+
+def _call(strategy: Strategy, problem: Problem) -> object:
+    try:
+        return strategy.function(problem)
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)[1:]
+        where = f" at line {frames[0].lineno} of {Path(frames[0].filename).name}" if frames else ""
+        raise PlanError(
+            f"Strategy {strategy.name!r} raised {type(error).__name__}{where}: {error}. "
+            "A strategy takes a Problem and returns a Plan or a dict of op to device."
+        ) from error

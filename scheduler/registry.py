@@ -1,0 +1,91 @@
+"""Strategies by name: the built-in ones, entry points, and functions in users' files."""
+
+import inspect
+import runpy
+from collections.abc import Callable
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import NamedTuple
+
+from opgraph.errors import InputError, resolve_name, suggest
+from scheduler.baselines import LIST_STRATEGIES, RUNTIME_STRATEGIES, BuiltIn
+from scheduler.strategies.auto import auto
+
+ENTRY_POINT_GROUP = "hetemu.strategies"
+RUNTIMES = tuple(RUNTIME_STRATEGIES)
+
+_BUILT_IN: dict[str, BuiltIn] = {
+    "auto": auto,
+    **RUNTIME_STRATEGIES,
+    **LIST_STRATEGIES,
+}
+
+
+class Strategy(NamedTuple):
+    """A built-in function takes a Problem and Settings; a user's takes the Problem alone."""
+
+    name: str
+    function: Callable[..., object]
+    built_in: bool = False
+
+    @property
+    def summary(self) -> str:
+        """The first line of the function's docstring."""
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+
+def strategy_names() -> list[str]:
+    """The built-in strategies, then those of installed packages."""
+    return [*_BUILT_IN, *_installed()]
+
+
+def strategy_summaries() -> dict[str, str]:
+    """One line about each strategy. Installed ones are named without running their code."""
+    summaries = {name: find_strategy(name).summary for name in _BUILT_IN}
+    return summaries | {name: f"Installed: {entry.value}" for name, entry in _installed().items()}
+
+
+def find_strategy(strategy: str | Callable[..., object]) -> Strategy:
+    """The strategy for a name in any letter case, for "file.py:function", or for a function."""
+    if callable(strategy):
+        for name, function in _BUILT_IN.items():
+            if function is strategy:
+                return Strategy(name, function, built_in=True)
+        return Strategy(getattr(strategy, "__name__", type(strategy).__name__), strategy)
+    if not isinstance(strategy, str):
+        raise InputError(f"A strategy is a name or a function, not {strategy!r:.80}.")
+    file, _, function_name = strategy.strip().rpartition(":")
+    if file.casefold().endswith(".py"):
+        return _from_file(Path(file).expanduser(), function_name.strip())
+    if strategy.strip().casefold().endswith(".py"):
+        raise InputError(f"Name the function too, as in {strategy}:my_strategy.")
+    name = strategy.strip().casefold().replace("_", "-")
+    if name in _BUILT_IN:
+        return Strategy(name, _BUILT_IN[name], built_in=True)
+    entry = _installed()[resolve_name(strategy, strategy_names(), "strategy")]
+    try:
+        return Strategy(entry.name, entry.load())
+    except Exception as error:
+        raise InputError(
+            f"Cannot load the strategy {entry.name!r} from {entry.value}: {error!r}. "
+            "Repair or remove its package."
+        ) from error
+
+
+def _installed() -> dict[str, EntryPoint]:
+    entries = sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name)
+    return {entry.name: entry for entry in entries if entry.name.casefold() not in _BUILT_IN}
+
+
+def _from_file(file: Path, name: str) -> Strategy:
+    if not file.is_file():
+        raise InputError(f"{file} does not exist. Check the path of the strategy.")
+    try:
+        namespace = runpy.run_path(str(file))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Cannot run {file}: {error!r}. Correct it there.") from error
+    if not callable(namespace.get(name)):
+        known = [key for key, value in namespace.items() if inspect.isfunction(value)]
+        hint = suggest(name, known) if known else "Define it there."
+        raise InputError(f"{file} has no function {name!r}. {hint}")
+    return Strategy(name, namespace[name])

@@ -1,0 +1,1 @@
+"""The partitioners of real runtimes: what users get today."""

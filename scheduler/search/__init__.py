@@ -1,0 +1,1 @@
+"""Local search: ways to improve a schedule that exists."""
