@@ -1,0 +1,231 @@
+"""The Bundle: a Plan compiled into jobs and the crossings between them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from devices.problem import HOST, Kernel, Problem
+from scheduler.evaluate import segment_times_ms, streamed_bytes
+from scheduler.plan import Plan, Schedule
+from scheduler.validate import validate
+
+
+class Crossing(NamedTuple):
+    """One tensor moving to one place. `target` is the job that waits for it."""
+
+    number: int
+    tensor: int
+    source: int
+    destination: int
+    target: int
+    time_ms: float
+
+
+@dataclass(slots=True)
+class Job:
+    """A compiled segment.
+
+    When it ends, its `crossings` leave and its `successor` may go. `memory_ms` is the part of
+    `time_ms` that follows the memory bus and not the clock.
+    """
+
+    number: int
+    device: int
+    ops: list[int]
+    time_ms: float
+    crossings: list[Crossing]
+    successor: int = 0
+    memory_ms: float = 0.0
+    bus_bytes: float = 0.0
+    streamed_bytes: float = 0.0
+
+
+@dataclass(eq=False, repr=False)
+class Bundle:
+    """Jobs in an order that can run. The number `len(jobs)` stands for the end of an inference.
+
+    `feeds` bring the model's inputs, and `entries` are the jobs that follow no other. `waits`
+    counts what each job waits for: the job before it and its incoming crossings. In a `serial`
+    bundle one thing happens at a time, crossings included.
+    """
+
+    problem: Problem
+    plan: Plan
+    jobs: list[Job]
+    crossings: list[Crossing]
+    feeds: list[Crossing]
+    entries: list[int]
+    waits: list[int]
+    serial: bool
+
+    @cached_property
+    def kernels(self) -> list[list[Kernel]]:
+        return [self.problem.kernels(job.ops, job.device) for job in self.jobs]
+
+    @cached_property
+    def used_devices(self) -> list[int]:
+        return sorted({job.device for job in self.jobs})
+
+    @cached_property
+    def placement(self) -> list[int]:
+        """The device of each op."""
+        devices = [0] * len(self.problem.ops)
+        for job in self.jobs:
+            for op in job.ops:
+                devices[op] = job.device
+        return devices
+
+    @cached_property
+    def cached_bytes(self) -> list[float]:
+        """For each job, the weights that it keeps in its device's weight cache between runs."""
+        seen: set[tuple[int, int]] = set()
+        cached = []
+        for job in self.jobs:
+            fresh = {(job.device, weight) for weight in self.weights(job)} - seen
+            seen |= fresh
+            total = sum(self.problem.weights[weight].size_bytes[job.device] for _, weight in fresh)
+            has_cache = np.isfinite(self.problem.terms[job.device].weight_cache_bytes)
+            cached.append(max(0.0, total - job.streamed_bytes) if has_cache else 0.0)
+        return cached
+
+    @cached_property
+    def imports(self) -> list[list[int]]:
+        """For each job, the tensors that it shares with another place, and so must register."""
+        tensors: list[dict[int, None]] = [{} for _ in self.jobs]
+        job_of = {op: job.number for job in self.jobs for op in job.ops}
+        for crossing in self.crossings:
+            if self.edge_kind(crossing) == "import":
+                flow = self.problem.tensors[crossing.tensor]
+                for op in (
+                    flow.consumers if flow.producer == HOST else (flow.producer, *flow.consumers)
+                ):
+                    if self.placement[op] in (crossing.source, crossing.destination):
+                        tensors[job_of[op]][crossing.tensor] = None
+        return [list(shared) for shared in tensors]
+
+    def weights(self, job: Job) -> list[int]:
+        return sorted({weight for op in job.ops for weight in self.problem.op_weights[op]})
+
+    def place_name(self, place: int) -> str:
+        return "host" if place == HOST else self.problem.devices[place]
+
+    def link_name(self, crossing: Crossing) -> str:
+        """Both directions between two places share one link."""
+        first, second = sorted((crossing.source, crossing.destination))
+        return f"{self.place_name(first)}↔{self.place_name(second)}"
+
+    def edge_kind(self, crossing: Crossing) -> str:
+        return self.problem.edge_kinds.get((crossing.source, crossing.destination), "copy")
+
+    def convert_ms(self, crossing: Crossing) -> float:
+        """The part of a crossing spent on changing layout or type."""
+        if self.problem.convert_ms is None:
+            return 0.0
+        return float(
+            self.problem.convert_ms[crossing.tensor, crossing.source, crossing.destination]
+        )
+
+
+def compile_plan(problem: Problem, plan: Plan) -> Bundle:
+    """Validate a plan and wire its segments together for the Problem's executor."""
+    schedule = validate(problem, plan)
+    times_ms = segment_times_ms(problem, schedule)
+    streamed = streamed_bytes(problem, schedule)
+    order = _by_rank(problem, schedule, times_ms) if problem.executor == "dataflow" else None
+    jobs = [
+        Job(number, *schedule[index], times_ms[index], [], streamed_bytes=streamed[index])
+        for number, index in enumerate(order or range(len(schedule)))
+    ]
+    serial = problem.executor != "parallel"
+    waits = [1] * len(jobs) + [0]
+    entries = _chain(jobs, serial, waits)
+    feeds: list[Crossing] = []
+    crossings = _cross(problem, jobs, feeds, serial, waits)
+    bundle = Bundle(problem, plan, jobs, crossings, feeds, entries, waits, serial)
+    if problem.op_costs:
+        for job, kernels in zip(jobs, bundle.kernels, strict=True):
+            job.bus_bytes = sum(kernel.cost.bus_bytes for kernel in kernels)
+            job.memory_ms = sum(_memory_bound_ms(kernel) for kernel in kernels)
+    return bundle
+
+
+def _memory_bound_ms(kernel: Kernel) -> float:
+    """The share of a kernel's time that slower memory would stretch, by its two roofs."""
+    cost = kernel.cost
+    if cost.memory_ms <= 0:
+        return 0.0
+    share = cost.memory_ms**2 / (cost.memory_ms**2 + cost.compute_ms**2)
+    return share * max(0.0, cost.time_ms - cost.dispatch_ms)
+
+
+def _chain(jobs: list[Job], serial: bool, waits: list[int]) -> list[int]:
+    """Give each job its successor, on its device or overall, and return the first ones."""
+    end = len(jobs)
+    following: dict[int, int] = {}
+    for job in reversed(jobs):
+        lane = 0 if serial else job.device
+        job.successor = following.get(lane, end)
+        following[lane] = job.number
+    entries = sorted(following.values()) or [end]
+    waits[end] = len(entries)
+    return entries
+
+
+def _cross(
+    problem: Problem, jobs: list[Job], feeds: list[Crossing], serial: bool, waits: list[int]
+) -> list[Crossing]:
+    """Hang each crossing on the job that sends it, most urgent first."""
+    routes = sorted(_routes(problem, jobs))
+    if not routes:
+        return []
+    _, _, tensors, sources, destinations = zip(*routes, strict=True)
+    times_ms = problem.crossing_ms[tensors, sources, destinations].tolist()
+    crossings = []
+    for number, (target, sender, tensor, source, destination) in enumerate(routes):
+        if serial:
+            target = sender + 1
+        crossing = Crossing(number, tensor, source, destination, target, times_ms[number])
+        (feeds if sender == HOST else jobs[sender].crossings).append(crossing)
+        crossings.append(crossing)
+        waits[target] += 1
+    return crossings
+
+
+def _routes(problem: Problem, jobs: list[Job]) -> list[tuple[int, int, int, int, int]]:
+    """(First reading job, sending job, tensor, source, destination) for every crossing.
+
+    Only a device's first reader needs to wait: its later jobs run after that one.
+    """
+    job_of = [0] * len(problem.ops) + [HOST]
+    for job in jobs:
+        for op in job.ops:
+            job_of[op] = job.number
+    place_of = [job.device for job in jobs] + [HOST]
+    routes = []
+    for tensor, (_, producer, consumers, _, is_output) in enumerate(problem.tensors):
+        sender = job_of[producer]
+        source = place_of[sender]
+        reached = [source]
+        readers = [job_of[op] for op in consumers]
+        readers.sort()
+        for reader in readers:
+            if place_of[reader] not in reached:
+                reached.append(place_of[reader])
+                routes.append((reader, sender, tensor, source, place_of[reader]))
+        if is_output and source != HOST:
+            routes.append((len(jobs), sender, tensor, source, HOST))
+    return routes
+
+
+def _by_rank(problem: Problem, schedule: Schedule, times_ms: list[float]) -> list[int]:
+    """The dataflow executor's order: of the ready jobs, the one with the longest way to go."""
+    job_of = {op: index for index, (_, ops) in enumerate(schedule) for op in ops}
+    ranks_ms = [0.0] * len(schedule)
+    for index in reversed(range(len(schedule))):
+        written = (problem.tensors[t] for op in schedule[index][1] for t in problem.writes[op])
+        below_ms = (ranks_ms[job_of[op]] for tensor in written for op in tensor.consumers)
+        ranks_ms[index] = times_ms[index] + max(below_ms, default=0.0)
+    # A job ranks at least as high as its readers, and the sort is stable, so this is topological.
+    return sorted(range(len(schedule)), key=lambda index: -ranks_ms[index])

@@ -1,0 +1,1 @@
+"""QNN's handles: backend, device, context and graph, each a timed simpy resource."""

@@ -1,0 +1,1 @@
+"""Where bytes live: lifetimes, planners, arenas, and the account of each device."""

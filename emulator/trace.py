@@ -1,0 +1,61 @@
+"""The Trace: what one simulation recorded. Every number and picture is derived from it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from emulator.timing import Span, Timing
+
+
+class HandleEvent(NamedTuple):
+    handle: str
+    action: str
+    device: str
+    start_ms: float
+    end_ms: float
+    name: str = ""
+
+
+@dataclass(eq=False, repr=False)
+class Trace:
+    """Times run from the start of the simulation. Detail is kept only while `recording`.
+
+    `notes` are the spans outside inferences: compilation, waking, reloading. `counters` hold
+    (time, value) steps, `counts` totals, and `peak_bytes` each device's highest use by purpose.
+    """
+
+    recording: bool = True
+    timings: list[Timing] = field(default_factory=list)
+    lifecycle: list[HandleEvent] = field(default_factory=list)
+    notes: list[Span] = field(default_factory=list)
+    counters: dict[str, list[tuple[float, float]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    counts: Counter[str] = field(default_factory=Counter)
+    peak_bytes: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    def note(self, lane: str, name: str, start_ms: float, end_ms: float, **args: Any) -> None:
+        if self.recording and end_ms > start_ms:
+            self.notes.append(Span(lane, name, "runtime", start_ms, end_ms, args))
+
+    def note_handle(self, event: HandleEvent) -> None:
+        if self.recording:
+            self.lifecycle.append(event)
+
+    def note_memory(self, device: str, at_ms: float, held_bytes: Mapping[Any, int]) -> None:
+        peaks = self.peak_bytes.setdefault(device, {})
+        total_bytes = sum(held_bytes.values())
+        for use, size_bytes in (*held_bytes.items(), ("peak", total_bytes)):
+            peaks[use] = max(peaks.get(use, 0), size_bytes)
+        if self.recording:
+            self.counters[f"{device} memory_bytes"].append((at_ms, total_bytes))
+
+    def spans(self, kernels: bool = True) -> Iterator[Span]:
+        for event in self.lifecycle:
+            lane, name = f"{event.device} runtime", f"{event.action} {event.handle}"
+            yield Span(lane, name, "handle", event.start_ms, event.end_ms, {"name": event.name})
+        yield from self.notes
+        for timing in self.timings:
+            for span in timing.spans(kernels):
+                yield span.shifted(timing.epoch_ms)

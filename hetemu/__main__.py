@@ -1,0 +1,3 @@
+from hetemu.cli.app import main
+
+main()

@@ -1,0 +1,90 @@
+"""The road from a model to a Run, one function for each stop.
+
+Each takes as `graph` whatever `load` takes, or a Problem. `system` is a catalog name, a TOML path
+or a System; a cost table needs none. `devices` restricts and orders the devices, `precision` costs
+the graph as if converted, and `options` holds runtime options and system parameters.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from devices.problem import Problem
+from emulator.bundle import compile_plan
+from emulator.single import emulate
+from hetemu.case import Case, Names, StrategyLike, SystemLike, make_case
+from hetemu.defaults import STRATEGY
+from hetemu.plan_file import load_plan
+from hetemu.result import Run
+from opgraph.files import PathLike
+from scheduler.plan import Plan
+
+
+def problem(
+    graph: Any,
+    system: SystemLike = None,
+    devices: Names = None,
+    precision: str | None = None,
+    *,
+    options: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> Problem:
+    """What a strategy receives: the DAG, and the price of every op, launch and crossing."""
+    return make_case(graph, system, devices, precision, options, shapes, dims).problem
+
+
+def partition(
+    graph: Any,
+    system: SystemLike = None,
+    strategy: StrategyLike = STRATEGY,
+    devices: Names = None,
+    precision: str | None = None,
+    *,
+    options: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> Plan:
+    """A validated Plan, from a strategy's name or from a function of the Problem."""
+    return make_case(graph, system, devices, precision, options, shapes, dims).plan(strategy)
+
+
+def simulate(
+    graph: Any,
+    system: SystemLike = None,
+    strategy: StrategyLike = STRATEGY,
+    devices: Names = None,
+    precision: str | None = None,
+    *,
+    plan: Plan | Mapping[str, str] | PathLike | None = None,
+    options: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> Run:
+    """Partition a model, start the runtime, and run it twice.
+
+    `plan` takes the place of the strategy: a Plan, `{op: device}`, or the path of a saved plan.
+    """
+    case = make_case(graph, system, devices, precision, options, shapes, dims)
+    return run_case(case, strategy, plan)
+
+
+def run_case(
+    case: Case, strategy: StrategyLike, plan: Plan | Mapping[str, str] | PathLike | None = None
+) -> Run:
+    if plan is None:
+        bundle = case.bundle(strategy)
+    else:
+        bundle = compile_plan(case.problem, _given_plan(case, plan))
+    return Run(case, emulate(bundle, case.system, case.options))
+
+
+def _given_plan(case: Case, plan: Plan | Mapping[str, str] | PathLike) -> Plan:
+    if isinstance(plan, Plan):
+        return plan
+    if not isinstance(plan, Mapping):
+        return load_plan(plan, case.problem)
+
+    def given(_: Problem) -> Mapping[str, str]:
+        return plan
+
+    return case.plan(given)

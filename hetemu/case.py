@@ -1,0 +1,121 @@
+"""A Case: one model on one system, with every choice made but the plan."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias, get_args
+
+from devices.build import build_problem
+from devices.catalog import load_system
+from devices.options import Options
+from devices.overrides import override
+from devices.problem import Problem
+from devices.system import System
+from devices.table_problem import table_problem
+from emulator.bundle import Bundle, compile_plan
+from emulator.single import warm_latency_ms
+from hetemu.defaults import SYSTEM
+from hetemu.options import sort_options
+from opgraph.cost_table import CostTable
+from opgraph.errors import InputError, resolve_name
+from opgraph.files import PathLike
+from opgraph.graph import Graph, Precision
+from opgraph.load import load
+from scheduler.evaluate import evaluate
+from scheduler.partition import finalists, partition
+from scheduler.plan import Plan
+from scheduler.settings import Settings
+
+SystemLike: TypeAlias = PathLike | System | None
+StrategyLike: TypeAlias = str | Callable[..., Any]
+Names: TypeAlias = str | Iterable[str] | None
+
+PRECISION_ALIASES = {"float32": "fp32", "float": "fp32", "float16": "fp16", "w8a8": "int8"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Case:
+    """`system` is None for a cost table or a ready Problem, which bring their own devices."""
+
+    model: Graph | CostTable | Problem
+    system: System | None
+    devices: tuple[str, ...] | None
+    precision: Precision | None
+    options: Options
+    settings: Settings
+
+    @cached_property
+    def problem(self) -> Problem:
+        if isinstance(self.model, Problem):
+            return self.model
+        if isinstance(self.model, CostTable):
+            return table_problem(self.model, devices=self.devices, executor=self.options.executor)
+        assert self.system is not None
+        return build_problem(
+            self.model,
+            self.system,
+            devices=self.devices,
+            precision=self.precision,
+            options=self.options,
+        )
+
+    def plan(self, strategy: StrategyLike) -> Plan:
+        """The strategy's plan. For `auto`, the finalist that is fastest under contention."""
+        is_auto = isinstance(strategy, str) and strategy.strip().casefold() == "auto"
+        contended = self.system is not None and self.options.contention
+        if not (is_auto and contended and self.settings.objective == "latency"):
+            return partition(self.problem, strategy, self.settings)
+        best, *others = finalists(self.problem, self.settings)
+        best_ms = self.latency_ms(compile_plan(self.problem, best))
+        for plan in others:
+            # Contention only adds time, so a plan that the evaluator finds slower cannot win.
+            if evaluate(self.problem, plan) < best_ms:
+                latency_ms = self.latency_ms(compile_plan(self.problem, plan))
+                if latency_ms < best_ms:
+                    best, best_ms = plan, latency_ms
+        return Plan(best.segments, "auto", best.note)
+
+    def bundle(self, strategy: StrategyLike) -> Bundle:
+        return compile_plan(self.problem, self.plan(strategy))
+
+    def latency_ms(self, bundle: Bundle) -> float:
+        """One warm inference in the emulator, without the start-up."""
+        return warm_latency_ms(bundle, self.system, self.options)
+
+
+def make_case(
+    model: Any,
+    system: SystemLike = None,
+    devices: Names = None,
+    precision: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> Case:
+    runtime, settings, parameters = sort_options(options)
+    names = split_names(devices)
+    loaded = model if isinstance(model, Problem) else load(model, shapes=shapes, dims=dims)
+    if isinstance(loaded, Graph):
+        chip = override(load_system(SYSTEM if system is None else system), parameters)
+        return Case(loaded, chip, names, parse_precision(precision), runtime, settings)
+    if precision or parameters:
+        culprit = "a precision" if precision else f"the system parameter {next(iter(parameters))}"
+        raise InputError(f"{loaded.name} brings its own times, so {culprit} has no meaning for it.")
+    if isinstance(loaded, Problem) and names:
+        raise InputError("A Problem's devices are fixed. Choose them in hetemu.problem().")
+    return Case(loaded, None, names, None, runtime, settings)
+
+
+def split_names(names: Names) -> tuple[str, ...] | None:
+    """Names as a list, or as text with commas between."""
+    if names is None:
+        return None
+    listed = names.split(",") if isinstance(names, str) else names
+    return tuple(str(name).strip() for name in listed if str(name).strip())
+
+
+def parse_precision(precision: str | None) -> Precision | None:
+    if precision is None:
+        return None
+    name = PRECISION_ALIASES.get(str(precision).strip().casefold(), str(precision))
+    return resolve_name(name, get_args(Precision), "precision")  # type: ignore[return-value]

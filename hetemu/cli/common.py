@@ -1,0 +1,110 @@
+"""The flags that commands share, and how they print."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeAlias
+
+import typer
+
+from hetemu.defaults import SYSTEM
+from opgraph.errors import InputError
+
+if TYPE_CHECKING:
+    from hetemu.views.page import Page
+
+Model: TypeAlias = Annotated[
+    str, typer.Argument(help="A built-in name, an .onnx or .tflite file, or a cost table.")
+]
+SystemFlag: TypeAlias = Annotated[
+    str | None,
+    typer.Option("--system", help="A catalog name or a TOML file.", show_default=SYSTEM),
+]
+StrategyFlag: TypeAlias = Annotated[
+    str, typer.Option("--strategy", help="A strategy's name, or file.py:function.")
+]
+DevicesFlag: TypeAlias = Annotated[
+    str | None, typer.Option("--devices", help="Restrict and order the devices: npu,cpu.")
+]
+PrecisionFlag: TypeAlias = Annotated[
+    str | None, typer.Option("--precision", help="Cost the model as fp32, fp16, int8 or w8a16.")
+]
+ShapeFlag: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="INPUT=1,3,224,224", help="The shape of an input."),
+]
+DimFlag: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option("--dim", metavar="NAME=SIZE", help="The size of a symbolic dimension."),
+]
+SetFlag: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="An option or system parameter: see `list options`."
+    ),
+]
+ObjectiveFlag: TypeAlias = Annotated[
+    str | None, typer.Option("--objective", help="Plan for latency, throughput or energy.")
+]
+JsonFlag: TypeAlias = Annotated[bool, typer.Option("--json", help="Write only JSON.")]
+PlotFlag: TypeAlias = Annotated[
+    str | None, typer.Option("--plot", metavar="FILE", help="Save the picture: .png, .svg or .pdf.")
+]
+TraceFlag: TypeAlias = Annotated[
+    str | None, typer.Option("--trace", metavar="FILE", help="Save a trace for ui.perfetto.dev.")
+]
+
+
+class Result(Protocol):
+    def to_dict(self) -> dict[str, Any]: ...
+
+    def page(self) -> "Page": ...
+
+
+def pairs(texts: list[str] | None, flag: str, example: str) -> dict[str, str]:
+    found = {}
+    for text in texts or ():
+        key, equals, value = text.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"{flag} {text!r} is not a name and a value. Write {flag} {example}.")
+        found[key.strip()] = value.strip()
+    return found
+
+
+def options_of(texts: list[str] | None, objective: str | None = None) -> dict[str, str]:
+    options = pairs(texts, "--set", "executor=linear")
+    return {**options, "objective": objective} if objective else options
+
+
+def sizes_of(shapes: list[str] | None, dims: list[str] | None) -> dict[str, Any]:
+    """The `shapes` and `dims` arguments of `load`."""
+    by_input = pairs(shapes, "--shape", "input=1,3,224,224")
+    listed = [part for text in dims or () for part in re.split(r",(?=[^,=]+=)", text)]
+    by_symbol = pairs(listed, "--dim", "batch=1")
+    return {
+        "shapes": {
+            name: [_whole(part, "--shape", name) for part in re.findall(r"[^,xX\s()\[\]]+", text)]
+            for name, text in by_input.items()
+        },
+        "dims": {name: _whole(text, "--dim", name) for name, text in by_symbol.items()},
+    }
+
+
+def _whole(text: str, flag: str, name: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise InputError(f"{flag} {name}: {text!r} is not a whole number.") from None
+
+
+def show(result: Result, as_json: bool, saved: Mapping[str, str | None] | None = None) -> None:
+    """Print a result, and name the files that were saved."""
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+        return
+    from rich.console import Console
+
+    page = result.page()
+    if files := [f"{what} {path}" for what, path in (saved or {}).items() if path]:
+        page.say(f"Saved {', '.join(files)}")
+    Console().print(page)

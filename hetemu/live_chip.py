@@ -1,0 +1,102 @@
+"""A chip to drive by hand: create its handles one by one, and watch the clock."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import emulator.chip
+from devices.catalog import load_system
+from devices.overrides import override
+from emulator.handles.device import BackendHandle
+from hetemu.case import SystemLike
+from hetemu.defaults import SYSTEM
+from hetemu.options import sort_options
+from hetemu.views import perfetto
+from hetemu.views.page import Page, Shown, show_count, show_ms
+from opgraph.errors import resolve_name
+from opgraph.files import PathLike
+
+if TYPE_CHECKING:
+    from hetemu.plots.style import Figure
+
+MAX_ROWS = 24
+
+
+class Chip(Shown):
+    """The same handles that `simulate` creates, in the user's hands.
+
+    >>> chip = Chip("teaching")
+    >>> with chip.backend("npu") as backend, backend.device() as device:
+    ...     with device.context() as context, context.graph("resnet50") as graph:
+    ...         latency_ms = graph.execute()
+    """
+
+    def __init__(self, system: SystemLike = None, options: Mapping[str, Any] | None = None) -> None:
+        runtime, _, parameters = sort_options(options)
+        self._chip = emulator.chip.Chip(
+            override(load_system(system or SYSTEM), parameters), runtime
+        )
+
+    def backend(self, device: str) -> BackendHandle:
+        """Load the backend of a device, or share it if it is loaded."""
+        handle = self._chip.backends[resolve_name(device, self._chip.backends, "device")]
+        return self._chip.clock.finish(handle.opening())
+
+    @property
+    def now_ms(self) -> float:
+        return self._chip.clock.elapsed_ms
+
+    @property
+    def open_handles(self) -> int:
+        return self._chip.open_handles
+
+    @property
+    def lifecycle(self) -> list[dict[str, Any]]:
+        return [event._asdict() for event in self._chip.trace.lifecycle]
+
+    @property
+    def memory_bytes(self) -> dict[str, dict[str, int]]:
+        """What each device holds now, by purpose."""
+        uses = ("weights", "scratch", "handles")
+        return {
+            name: {use: manager.held_bytes.get(use, 0) for use in uses}  # type: ignore[call-overload]
+            for name, manager in self._chip.managers.items()
+        }
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Primitive hits and misses, registrations and wakes so far."""
+        return self._chip.trace.counts.copy()
+
+    def resize_primitive_cache(self, entries: int) -> None:
+        self._chip.primitive_cache.resize(entries)
+
+    def gantt(self) -> "Figure":
+        """Everything that has happened so far."""
+        from hetemu.plots.gantt import gantt
+
+        title = f"{self._chip.name} after {show_ms(self.now_ms)}"
+        return gantt(self._chip.trace.spans(), list(self._chip.processors), title, (0, self.now_ms))
+
+    def save_trace(self, path: PathLike) -> Path:
+        trace = self._chip.trace
+        return perfetto.save_trace(path, self._chip.name, trace.spans(), trace.counters)
+
+    def page(self) -> Page:
+        page = Page()
+        handles = show_count(self.open_handles, "open handle")
+        page.say(f"{self._chip.name} after {show_ms(self.now_ms)}, with {handles}", "title")
+        rows = [
+            [
+                show_ms(e.start_ms),
+                e.action,
+                e.handle,
+                e.device,
+                show_ms(e.end_ms - e.start_ms),
+                e.name,
+            ]
+            for e in self._chip.trace.lifecycle[-MAX_ROWS:]
+        ]
+        page.table(["at", "action", "handle", "device", "took", "name"], rows, "rlllrl")
+        page.say("The times of handles are estimates.", "note")
+        return page

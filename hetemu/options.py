@@ -1,0 +1,65 @@
+"""One flat namespace of options, sorted into those of the runtime, the strategy and the system."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from devices.options import Options
+from opgraph.errors import InputError, resolve_name
+from scheduler.settings import Settings
+
+M = TypeVar("M", bound=BaseModel)
+
+FIELDS = {**Options.model_fields, **Settings.model_fields}
+
+
+class Choices(NamedTuple):
+    runtime: Options
+    settings: Settings
+    parameters: dict[str, Any]
+
+
+def sort_options(options: Mapping[str, Any] | None) -> Choices:
+    """A dotted key names a system parameter. Names and listed values ignore letter case."""
+    if options is not None and not isinstance(options, Mapping):
+        raise InputError(f'options is a dict, such as {{"fusion": False}}, not {options!r}.')
+    parameters: dict[str, Any] = {}
+    named: dict[str, Any] = {}
+    for key, value in (options or {}).items():
+        if "." in str(key):
+            parameters[key] = value
+        else:
+            name = resolve_name(str(key).replace("-", "_"), FIELDS, "option")
+            named[name] = _spelt_as_listed(FIELDS[name], value)
+    return Choices(_parse(Options, named), _parse(Settings, named), parameters)
+
+
+def allowed_values(field: FieldInfo) -> str:
+    if get_origin(field.annotation) is Literal:
+        return "|".join(map(str, get_args(field.annotation)))
+    kinds = {bool: "true|false", int: "a whole number", float: "a number"}
+    for kind in (field.annotation, *get_args(field.annotation)):
+        if kind in kinds:
+            return kinds[kind]
+    return "names, with commas between"
+
+
+def _spelt_as_listed(field: FieldInfo, value: Any) -> Any:
+    if isinstance(value, str) and get_origin(field.annotation) is Literal:
+        by_key = {choice.replace("-", "_"): choice for choice in get_args(field.annotation)}
+        return by_key.get(value.strip().casefold().replace("-", "_"), value)
+    return value.strip() if isinstance(value, str) else value
+
+
+def _parse(model: type[M], named: Mapping[str, Any]) -> M:
+    try:
+        return model.model_validate({k: v for k, v in named.items() if k in model.model_fields})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = fault["msg"].removeprefix("Value error, ")
+        if not fault["loc"]:
+            raise InputError(f"{cause}.") from None
+        name = str(fault["loc"][0])
+        raise InputError(f"Option {name} cannot be {named[name]!r}. {cause}.") from None

@@ -1,0 +1,49 @@
+"""What a plan left off the preferred device, and what a runtime would have done instead."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from emulator.bundle import Bundle
+from hetemu.case import Case
+from opgraph.errors import PlanError
+
+PARTITIONER_OF_BACKEND: dict[str, str] = {}
+
+
+class Baseline(NamedTuple):
+    strategy: str
+    latency_ms: float
+
+
+def fallbacks(bundle: Bundle) -> list[dict[str, Any]]:
+    """Largest group first."""
+    problem = bundle.problem
+    groups: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for op, device in enumerate(bundle.placement):
+        if (op, 0) in problem.reasons:
+            groups[problem.reasons[op, 0], device].append(op)
+    return [
+        {
+            "refused_by": problem.devices[0],
+            "device": problem.devices[device],
+            "reason": reason,
+            "types": sorted({problem.op_types[op] for op in ops}),
+            "ops": [problem.ops[op] for op in ops],
+        }
+        for (reason, device), ops in sorted(groups.items(), key=lambda group: -len(group[1]))
+    ]
+
+
+def runtime_partitioner(case: Case) -> str:
+    """The partitioner that comes with the preferred device's backend, or else Arm NN's."""
+    backend = case.system.devices[case.problem.devices[0]].backend if case.system else ""
+    return PARTITIONER_OF_BACKEND.get(backend, "armnn")
+
+
+def runtime_baseline(case: Case) -> Baseline | None:
+    """None where that partitioner finds no valid plan."""
+    strategy = runtime_partitioner(case)
+    try:
+        return Baseline(strategy, case.latency_ms(case.bundle(strategy)))
+    except PlanError:
+        return None

@@ -1,0 +1,107 @@
+"""A Plan as a file that people can edit."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from devices.problem import HOST, Problem
+from opgraph.errors import InputError, PlanError, resolve_name
+from opgraph.files import PathLike, read_json, write_atomically
+from scheduler.plan import Plan, Segment
+from scheduler.validate import validate
+
+
+class SavedGraph(BaseModel):
+    name: str
+    ops: int
+    digest: str
+
+
+class SavedSegment(BaseModel):
+    device: str
+    ops: list[str]
+
+
+class SavedPlan(BaseModel):
+    """Only `segments` is required, so that a plan can be written by hand."""
+
+    format: Literal["hetemu-plan"] = "hetemu-plan"
+    version: Literal[1] = 1
+    graph: SavedGraph | None = None
+    strategy: str = "given"
+    segments: list[SavedSegment]
+
+
+def save_plan(plan: Plan, problem: Problem, path: PathLike) -> Path:
+    segments = [SavedSegment(device=s.device, ops=list(s.ops)) for s in plan.segments]
+    saved = SavedPlan(graph=_describe(problem), strategy=plan.strategy, segments=segments)
+    return write_atomically(path, saved.model_dump_json(indent=1) + "\n")
+
+
+def load_plan(path: PathLike, problem: Problem) -> Plan:
+    """The plan in a file, checked against the Problem that it is to run on."""
+    saved = _parse(path)
+    if saved.graph and saved.graph.digest != _describe(problem).digest:
+        raise PlanError(
+            f"{path} is a plan for another graph: {_difference(saved, problem)}. "
+            "Save a new plan for this one."
+        )
+    try:
+        segments = [
+            Segment(resolve_name(segment.device, problem.devices, "device"), segment.ops)
+            for segment in saved.segments
+            if segment.ops
+        ]
+        plan = Plan(segments, saved.strategy)
+        validate(problem, plan)
+    except (InputError, PlanError) as error:
+        raise PlanError(f"{path}: {error}") from None
+    return plan
+
+
+def _parse(path: PathLike) -> SavedPlan:
+    try:
+        return SavedPlan.model_validate(read_json(path))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"])) or "the top"
+        if place == "version":
+            raise InputError(
+                f"{path} has format version {fault['input']!r}, and this hetemu reads version 1. "
+                "Upgrade hetemu."
+            ) from None
+        raise InputError(
+            f"{path} is not a plan: at {place}, {fault['msg'].lower()}. "
+            "Start from a file that --save-plan wrote."
+        ) from None
+
+
+def _describe(problem: Problem) -> SavedGraph:
+    """The digest covers names, types and edges, so a plan survives a change of shape or chip."""
+    edges = sorted(
+        {
+            (problem.ops[tensor.producer], problem.ops[consumer])
+            for tensor in problem.tensors
+            if tensor.producer != HOST
+            for consumer in tensor.consumers
+        }
+    )
+    structure = json.dumps([sorted(zip(problem.ops, problem.op_types, strict=True)), edges])
+    digest = hashlib.sha256(structure.encode()).hexdigest()[:16]
+    return SavedGraph(name=problem.name, ops=len(problem.ops), digest=digest)
+
+
+def _difference(saved: SavedPlan, problem: Problem) -> str:
+    assert saved.graph is not None
+    if saved.graph.ops != len(problem.ops):
+        return (
+            f"{saved.graph.name!r} has {saved.graph.ops:,} ops and "
+            f"{problem.name!r} has {len(problem.ops):,}"
+        )
+    names = (op for segment in saved.segments for op in segment.ops)
+    if unknown := next((op for op in names if op not in problem.op_index), None):
+        return f"{problem.name!r} has no op {unknown!r}"
+    return f"the ops of {saved.graph.name!r} have the same names but other types or connections"

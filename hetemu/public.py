@@ -1,0 +1,44 @@
+"""Every public name. What is not listed here may change in any release."""
+
+from devices.backend import Backend
+from devices.catalog import load_system, save_system
+from devices.problem import Problem
+from devices.registry import register_backend
+from devices.system import System
+from hetemu.api import partition, problem, simulate
+from hetemu.inspection import inspect
+from hetemu.listings import listing
+from hetemu.live_chip import Chip
+from hetemu.result import Run
+from opgraph.builder import Builder
+from opgraph.errors import DeviceError, Error, InputError, PlanError
+from opgraph.graph import Graph
+from opgraph.load import load
+from scheduler.evaluate import evaluate
+from scheduler.plan import Plan, Segment
+
+__all__ = [
+    "Backend",
+    "Builder",
+    "Chip",
+    "DeviceError",
+    "Error",
+    "Graph",
+    "InputError",
+    "Plan",
+    "PlanError",
+    "Problem",
+    "Run",
+    "Segment",
+    "System",
+    "evaluate",
+    "inspect",
+    "listing",
+    "load",
+    "load_system",
+    "partition",
+    "problem",
+    "register_backend",
+    "save_system",
+    "simulate",
+]

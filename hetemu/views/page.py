@@ -1,0 +1,134 @@
+"""A result described once, as lines and tables, and shown in a terminal or a notebook.
+
+Everything in a Page is text: nothing in it is ever read as markup.
+"""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from html import escape
+from typing import Literal, NamedTuple
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table as RichTable
+from rich.text import Text
+
+Tone = Literal["title", "answer", "plain", "note", "warning"]
+
+_RICH_STYLES = {"title": "bold", "answer": "bold", "plain": "", "note": "dim", "warning": "yellow"}
+_CSS = {
+    "title": "font-weight:600;font-size:1.15em",
+    "answer": "font-weight:600",
+    "plain": "",
+    "note": "opacity:.7",
+    "warning": "color:#b26b00",
+}
+
+
+class Line(NamedTuple):
+    text: str
+    tone: Tone = "plain"
+
+
+class Table(NamedTuple):
+    """`align` has an l or an r for each column."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    align: str
+
+
+@dataclass
+class Page:
+    blocks: list[Line | Table] = field(default_factory=list)
+
+    def say(self, text: str, tone: Tone = "plain") -> None:
+        self.blocks.append(Line(text, tone))
+
+    def table(self, header: Sequence[str], rows: Sequence[Sequence[object]], align: str) -> None:
+        if rows:
+            self.blocks.append(Table(header, rows, align))
+
+    def warn(self, warnings: Sequence[str], most: int = 4) -> None:
+        for warning in warnings[:most]:
+            self.say(f"Warning: {warning}", "warning")
+        if len(warnings) > most:
+            self.say(f"{len(warnings) - most} more in --json or .warnings.", "warning")
+
+    def __rich__(self) -> RenderableType:
+        return Group(*map(_rich, self.blocks))
+
+    def text(self) -> str:
+        console = Console(file=io.StringIO(), width=100, force_jupyter=False, color_system=None)
+        with console.capture() as capture:
+            console.print(self)
+        return "\n".join(line.rstrip() for line in capture.get().splitlines())
+
+    def html(self) -> str:
+        # The classes keep notebooks from typesetting a name that holds dollar signs.
+        body = "".join(map(_html, self.blocks))
+        return f'<div class="hetemu tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+class Shown:
+    """A result that displays its `page()`."""
+
+    def page(self) -> Page:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self.page().text()
+
+    def _repr_html_(self) -> str:
+        return self.page().html()
+
+
+def printable(text: object) -> str:
+    """Text with control characters, which could steer a terminal, spelt out."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def show_ms(time_ms: float) -> str:
+    """Three significant digits, or whole milliseconds past a thousand."""
+    return f"{time_ms:,.0f} ms" if time_ms >= 999.5 else f"{float(f'{time_ms:.3g}'):g} ms"
+
+
+def show_bytes(size_bytes: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size_bytes >= 0.9995 * scale:
+            return f"{size_bytes / scale:.3g} {unit}"
+    return f"{size_bytes:.0f} B"
+
+
+def show_count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _rich(block: Line | Table) -> RenderableType:
+    if isinstance(block, Line):
+        return Text(printable(block.text), style=_RICH_STYLES[block.tone])
+    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for title, side in zip(block.header, block.align, strict=True):
+        justify: Literal["left", "right"] = "right" if side == "r" else "left"
+        table.add_column(Text(printable(title)), justify=justify, overflow="fold")
+    for row in block.rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    return Group(Text(), table, Text())
+
+
+def _html(block: Line | Table) -> str:
+    if isinstance(block, Line):
+        return f'<div style="{_CSS[block.tone]}">{escape(printable(block.text))}</div>'
+    rows = "".join(_html_row("td", row, block.align) for row in block.rows)
+    head = _html_row("th", block.header, block.align)
+    return f'<table style="margin:.5em 0"><thead>{head}</thead><tbody>{rows}</tbody></table>'
+
+
+def _html_row(tag: str, cells: Sequence[object], align: str) -> str:
+    sides = ("right" if side == "r" else "left" for side in align)
+    inner = "".join(
+        f'<{tag} style="text-align:{side}">{escape(printable(cell))}</{tag}>'
+        for cell, side in zip(cells, sides, strict=True)
+    )
+    return f"<tr>{inner}</tr>"
