@@ -9,11 +9,15 @@ _FOLDER = Path(__file__).parent / "models"
 
 
 def builtin_names() -> list[str]:
-    return sorted(file.stem for file in _FOLDER.glob("*.onnx"))
+    return sorted(["decoder", *(file.stem for file in _FOLDER.glob("*.onnx"))])
 
 
 def load_builtin(name: str, sizes: Sizes) -> Graph:
+    # Imported here so that listing the names does not import onnx.
+    from opgraph.decoder import build_decoder
     from opgraph.onnx_file import parse_structure
     from opgraph.onnx_reader import read_onnx
 
+    if name == "decoder":
+        return build_decoder(sizes)
     return read_onnx(parse_structure(_FOLDER / f"{name}.onnx"), name, sizes, expect_weights=False)

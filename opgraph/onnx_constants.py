@@ -40,9 +40,7 @@ def with_values(tensor: onnx.TensorProto, file: Path) -> onnx.TensorProto:
     """A copy of an external tensor that holds its values itself."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     shape = tuple(tensor.dims)
-    length = (
-        int(entries.get("length", 0)) or Tensor("", shape, dtype_of(tensor.data_type)).size_bytes
-    )
+    size_bytes = Tensor("", shape, dtype_of(tensor.data_type)).size_bytes
     with file.open("rb") as stream:
         stream.seek(int(entries.get("offset", 0)))
         data = stream.read(size_bytes)

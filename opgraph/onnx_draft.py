@@ -9,12 +9,13 @@ import onnx
 
 from opgraph import onnx_bounds
 from opgraph.draft import Draft, Node
+from opgraph.errors import InputError
 from opgraph.graph import Work
 from opgraph.onnx_constants import Array, Constants
 from opgraph.onnx_inference import SHAPE_INPUTS, Inference
 from opgraph.onnx_protos import NEWEST_OPSET, Partial, dtype_of, partial_of
 from opgraph.sizes import shape_flag
-from opgraph.work import has_rule
+from opgraph.work import OP_TYPES
 
 _RANDOM = ("Bernoulli", "Multinomial", "Random")
 # ONNX infers no shape for some outputs of these, though all have the shape of the input.
@@ -65,7 +66,9 @@ class OnnxDraft(Draft):
         return name
 
     def literal(self, hint: str, value: Any) -> str:
-        return self.add_value(self.tensor_names.claim(hint), np.asarray(value))
+        array = np.asarray(value)
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        return self.add_value(self.tensor_names.claim(hint), array)
 
     def step(self, parent: Node, op_type: str, inputs: Sequence[str], **attrs: Any) -> str:
         """Add one of the standard ops that `parent` is made of, and name its result."""
@@ -79,7 +82,7 @@ class OnnxDraft(Draft):
         if node.type in ("Shape", "Size"):
             self._fold_shape(node)
             return
-        constant = has_rule(node.type) and not node.type.startswith(_RANDOM)
+        constant = node.type in OP_TYPES and not node.type.startswith(_RANDOM)
         constant = constant and all(self.tensors[name].constant for name in node.inputs if name)
         if constant and self._is_repeat(node):
             return
@@ -92,11 +95,23 @@ class OnnxDraft(Draft):
                     shape = self._uninferred_shape(node, position, known[position], constant)
                 own = (dtype if position == 0 else None) or known[position].dtype
                 self.add_tensor(name, shape, own or self._fallback_dtype(node, name), constant)
+        if node.type == "Reshape":
+            self._check_reshape(node)
         if constant:
             self.constants.folded.update(dict.fromkeys(node.outputs, (node, self.opset)))
         else:
             self._restore_attributes(node)
             self.add_op(node, work)
+
+    def _check_reshape(self, node: Node) -> None:
+        """ONNX's inference lets this pass, and every later shape would be wrong."""
+        source, target = self.tensors[node.inputs[0]], self.tensors[node.outputs[0]]
+        if source.elements != target.elements and not self.assumed:
+            cause = " The file fixes this shape: export it with dynamic axes, or at the new size."
+            raise InputError(
+                f"it cannot reshape {list(source.shape)} to {list(target.shape)}."
+                f"{cause if self.resized or self.dims else ''}"
+            )
 
     def _fold_shape(self, node: Node) -> None:
         tensor = self.tensors[node.inputs[0]]

@@ -109,7 +109,7 @@ def node_proto(node: Node, schema: onnx.defs.OpSchema) -> onnx.NodeProto:
     known = schema.attributes
     for key, value in node.attrs.items():
         if key in known:
-            kind: Any = known[key].type.value
+            kind: Any = int(known[key].type)  # type: ignore[call-overload, unused-ignore]
             typed = float(value) if kind == AttributeProto.FLOAT else value
             proto.attribute.append(onnx.helper.make_attribute(key, typed, attr_type=kind))
     return proto

@@ -44,6 +44,11 @@ _PER_INPUT = [
         TfIdfVectorizer"""),
 ]  # fmt: skip
 
+ACTIVATIONS = (
+    "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Relu", "Sigmoid", "Softmax",
+    "Softplus", "Tanh",
+)  # fmt: skip
+
 
 def _by_type(rows: list[tuple[Kind, int, str]]) -> dict[str, tuple[Kind, int]]:
     return {op_type: (kind, ops) for kind, ops, types in rows for op_type in types.split()}

@@ -59,10 +59,6 @@ def work_of(op_type: str, op: Operands) -> Work:
     return Work(Kind.UNKNOWN, other_ops=GUESSED_OPS_PER_ELEMENT * max(elements, 1), guessed=True)
 
 
-def has_rule(op_type: str) -> bool:
-    return op_type in _RULES or op_type in PER_OUTPUT_ELEMENT or op_type in PER_INPUT_ELEMENT
-
-
 def _conv(op: Operands, transposed: bool = False) -> Work:
     """A transposed convolution applies its kernel once per input pixel, so `spatial` is those."""
     batch, in_channels, in_spatial = op.image(op.shape(0))
@@ -226,3 +222,5 @@ _RULES: dict[str, Callable[[Operands], Work]] = {
         lambda op: Work(Kind.GATHER, read_elements=min(op.written, op.read)),
     ),
 }
+
+OP_TYPES = dict.fromkeys(sorted([*_RULES, *PER_OUTPUT_ELEMENT, *PER_INPUT_ELEMENT])).keys()
