@@ -3,12 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from opgraph.errors import InputError
 from opgraph.graph import Graph, Kind, Layout, Op, Precision, Tensor, Work
-from opgraph.limits import MAX_ELEMENTS, MAX_OPS, MAX_RANK
+from opgraph.limits import MAX_ELEMENTS, MAX_NODES, MAX_OPS, MAX_RANK, LimitError
 from opgraph.work import Operands, work_of
 
 _NAMES_PER_WARNING = 3
@@ -44,6 +44,14 @@ class Names:
         return name
 
 
+class Added(NamedTuple):
+    """What a draft gained since a mark, such as by trying one branch of an If."""
+
+    ops: list[Op]
+    warnings: list[tuple[str, str]]
+    conditions: list[str]
+
+
 class Draft:
     def __init__(self, name: str, layout: Layout = "nchw") -> None:
         self.name = name
@@ -54,13 +62,36 @@ class Draft:
         self.dims: dict[str, int] = {}
         self.tensor_names = Names()
         self._op_names = Names()
-        self._warnings: dict[str, dict[str, None]] = {}
+        self.settings: Mapping[str, int] = {}
+        self.conditions: list[str] = []  # computed at run time, though no inlined op reads them
+        self._warnings: list[tuple[str, str]] = []
+        self._nodes = 0
+
+    def count(self, nodes: int) -> None:
+        self._nodes += nodes
+        if self._nodes > MAX_NODES:
+            raise LimitError(
+                f"the model has more than {MAX_NODES:,} nodes, with functions inlined and loops "
+                "unrolled, which is the limit."
+            )
+
+    def mark(self) -> tuple[int, int, int]:
+        return len(self.ops), len(self._warnings), len(self.conditions)
+
+    def take_since(self, mark: tuple[int, int, int]) -> Added:
+        ops, warnings, conditions = mark
+        added = Added(self.ops[ops:], self._warnings[warnings:], self.conditions[conditions:])
+        del self.ops[ops:], self._warnings[warnings:], self.conditions[conditions:]
+        return added
+
+    def put_back(self, added: Added) -> None:
+        self.ops += added.ops
+        self._warnings += added.warnings
+        self.conditions += added.conditions
 
     def warn(self, message: str, subject: str = "") -> None:
         """Note an assumption. Subjects that share a message are listed in one warning."""
-        subjects = self._warnings.setdefault(message, {})
-        if subject:
-            subjects[subject] = None
+        self._warnings.append((message, subject))
 
     def add_tensor(
         self, name: str, shape: Sequence[int], dtype: str, constant: bool = False
@@ -79,7 +110,7 @@ class Draft:
     def add_op(self, node: Node, work: Work | None = None) -> None:
         """Append an op whose tensors all exist. Its work follows from the cost rules."""
         if len(self.ops) >= MAX_OPS:
-            raise InputError(f"the model has more than {MAX_OPS:,} ops, which is the limit.")
+            raise LimitError(f"the model has more than {MAX_OPS:,} ops, which is the limit.")
         name = self._op_names.claim(node.name)
         if work is None:
             inputs = [self.tensors[tensor] if tensor else None for tensor in node.inputs]
@@ -104,13 +135,21 @@ class Draft:
         copy = self.tensor_names.claim(name)
         self.add_tensor(copy, source.shape, source.dtype)
         self.add_op(Node(copy, "Identity", [tensor], [copy]))
-        if source.constant:
-            self.warn("An output is constant, so computing it is load-time work", name)
+        why = "is constant, so computing it is load-time work" if source.constant else "is an input"
+        self.warn(f"An output {why}", name)
         return copy
 
-    def drop_unused(self, needed: Iterable[str]) -> None:
-        """Remove the ops that lead to none of the `needed` tensors."""
-        live = set(needed)
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Make every op use `names[old]` in place of `old`."""
+        for position, op in enumerate(self.ops):
+            if not names.keys().isdisjoint(op.inputs + op.outputs):
+                inputs = tuple(names.get(name, name) for name in op.inputs)
+                outputs = tuple(names.get(name, name) for name in op.outputs)
+                self.ops[position] = replace(op, inputs=inputs, outputs=outputs)
+
+    def drop_unused(self, outputs: Iterable[str]) -> None:
+        """Remove the ops that lead to no output and no condition."""
+        live = {*outputs, *self.conditions}
         kept = []
         for op in reversed(self.ops):
             if not live.isdisjoint(op.outputs):
@@ -119,6 +158,9 @@ class Draft:
         self.ops = kept[::-1]
 
     def finish(self, outputs: Sequence[str], precision: Precision | None = None) -> Graph:
+        for setting in self.settings:
+            if setting not in self.dims:
+                self.warn(f"The dimension {setting!r} has no effect on this model.")
         used = dict.fromkeys(self.inputs)
         for op in self.ops:
             used.update(dict.fromkeys(op.inputs + op.outputs))
@@ -132,8 +174,15 @@ class Draft:
             self.layout,
             precision or _precision(self.ops, tensors),
             dict(self.dims),
-            tuple(_sentence(message, list(names)) for message, names in self._warnings.items()),
+            _sentences(self._warnings),
         )
+
+
+def _sentences(warnings: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+    subjects: dict[str, list[str]] = {}
+    for message, subject in dict.fromkeys(warnings):
+        subjects.setdefault(message, []).extend([subject] if subject else [])
+    return tuple(_sentence(message, names) for message, names in subjects.items())
 
 
 def _sentence(message: str, subjects: list[str]) -> str:

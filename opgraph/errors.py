@@ -1,6 +1,7 @@
 """The errors a user can cause. Each message names the cause, the place and the remedy."""
 
 import difflib
+import struct
 from collections.abc import Iterable
 
 
@@ -21,7 +22,15 @@ class DeviceError(Error):
 
 
 # What reading raises where a damaged model holds a value of the wrong type, size or range.
-MALFORMED = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+MALFORMED = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    struct.error,
+)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
@@ -43,6 +52,14 @@ def resolve_name(name: str, known: Iterable[str], what: str) -> str:
         if choice.casefold() == name.strip().casefold():
             return choice
     raise InputError(f"Unknown {what} {name!r}. {suggest(name, choices)}")
+
+
+def precompiled(op_type: str) -> InputError:
+    """The error for a model that a vendor's compiler has already turned into one opaque op."""
+    return InputError(
+        f"{op_type} is a precompiled blob, which hides the ops inside it. "
+        "Give the source model, from before it was compiled."
+    )
 
 
 def missing_extra(feature: str, extra: str) -> InputError:

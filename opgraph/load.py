@@ -1,6 +1,7 @@
 """The one way in: a name, a file or an object becomes a Graph or a CostTable."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,11 @@ def load(
     needs `example_inputs`. A Graph or a CostTable is returned as it is.
     """
     sizes = Sizes.checked(shapes, dims)
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(source, torch.nn.Module):
+        return _load_module(source, sizes, example_inputs)
+    if example_inputs is not None:
+        raise InputError("example_inputs is only for a torch module. Use shapes= or dims=.")
     if isinstance(source, Graph | CostTable):
         _refuse_sizes(sizes, "A model that is already loaded")
         return source
@@ -63,6 +69,14 @@ def _load_file(path: Path, sizes: Sizes) -> Graph | CostTable:
         from opgraph.onnx_reader import read_onnx
 
         return read_onnx(parse_structure(path), path.stem, sizes, path.parent)
+
+
+def _load_module(module: Any, sizes: Sizes, example_inputs: Any) -> Graph:
+    from opgraph.torch_module import read_module
+
+    _refuse_sizes(sizes, "A torch module takes its shapes from example_inputs and")
+    with _reading(type(module).__name__):
+        return read_module(module, example_inputs)
 
 
 def _load_object(source: Any, sizes: Sizes) -> Graph:

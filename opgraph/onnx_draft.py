@@ -1,6 +1,8 @@
 """A Draft that takes ONNX nodes: it infers their shapes and folds those that are constant."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,6 @@ import onnx
 from opgraph import onnx_bounds
 from opgraph.draft import Draft, Node
 from opgraph.errors import InputError
-from opgraph.graph import Work
 from opgraph.onnx_constants import Array, Constants
 from opgraph.onnx_inference import SHAPE_INPUTS, Inference
 from opgraph.onnx_protos import NEWEST_OPSET, Partial, dtype_of, partial_of
@@ -70,14 +71,35 @@ class OnnxDraft(Draft):
         array = array.astype(np.float32) if array.dtype == np.float64 else array
         return self.add_value(self.tensor_names.claim(hint), array)
 
-    def step(self, parent: Node, op_type: str, inputs: Sequence[str], **attrs: Any) -> str:
+    @contextmanager
+    def at_opset(self, opset: int = NEWEST_OPSET) -> Iterator[None]:
+        outer, self.opset = self.opset, opset
+        try:
+            yield
+        finally:
+            self.opset = outer
+
+    def step(
+        self, parent: Node, op_type: str, inputs: Sequence[str], dtype: str | None = None,
+        **attrs: Any,
+    ) -> str:  # fmt: skip
         """Add one of the standard ops that `parent` is made of, and name its result."""
         name = f"{parent.name}/{op_type}"
         output = self.tensor_names.claim(name)
-        self.add_node(Node(name, op_type, inputs, [output], attrs, parent.origin))
+        self.count(1)
+        with self.at_opset():
+            self.add_node(Node(name, op_type, inputs, [output], attrs, parent.origin), dtype)
         return self.resolve(output)
 
-    def add_node(self, node: Node, dtype: str | None = None, work: Work | None = None) -> None:
+    def add_same_shape(self, node: Node, dtype: str | None = None) -> None:
+        """Add a node, with its first output only, whose result has the shape of its input."""
+        source = self.tensors[node.inputs[0]]
+        constant = all(self.tensors[name].constant for name in node.inputs if name)
+        self.add_tensor(node.outputs[0], source.shape, dtype or source.dtype, constant)
+        if not constant:
+            self.add_op(replace(node, outputs=node.outputs[:1]))
+
+    def add_node(self, node: Node, dtype: str | None = None) -> None:
         """Add a standard or unknown node. `dtype` replaces the type of its first output."""
         if node.type in ("Shape", "Size"):
             self._fold_shape(node)
@@ -101,7 +123,7 @@ class OnnxDraft(Draft):
             self.constants.folded.update(dict.fromkeys(node.outputs, (node, self.opset)))
         else:
             self._restore_attributes(node)
-            self.add_op(node, work)
+            self.add_op(node)
 
     def _check_reshape(self, node: Node) -> None:
         """ONNX's inference lets this pass, and every later shape would be wrong."""

@@ -11,9 +11,13 @@ import onnx
 
 from opgraph.draft import Node
 from opgraph.errors import MALFORMED, InputError
-from opgraph.limits import MAX_NESTING, MAX_NODES
+from opgraph.limits import MAX_NESTING, LimitError
+from opgraph.onnx_contrib import REWRITES
+from opgraph.onnx_control import CONTROL
 from opgraph.onnx_draft import OnnxDraft
 from opgraph.onnx_protos import NEWEST_OPSET, attribute_value, dtype_of, node_names, text
+from opgraph.onnx_sequences import SEQUENCES, items
+from opgraph.work import OP_TYPES
 
 
 class NodeError(InputError):
@@ -70,12 +74,9 @@ def in_order(nodes: Sequence[onnx.NodeProto]) -> list[int]:
 
 
 class Walk:
-    def __init__(self, model: onnx.ModelProto, draft: OnnxDraft, trips: int | None) -> None:
+    def __init__(self, model: onnx.ModelProto, draft: OnnxDraft) -> None:
         self.draft = draft
-        self.trips = trips
-        self.conditions: list[str] = []  # computed at run time, though no inlined op reads them
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self._visited = 0
 
     def weights(self, graph: onnx.GraphProto, scope: Scope) -> None:
         for tensor in graph.initializer:
@@ -105,7 +106,7 @@ class Walk:
 
     def body(self, graph: onnx.GraphProto, inputs: Sequence[str], scope: Scope) -> list[str]:
         """One pass through a body, in a scope made by `enter`."""
-        self.count(1)
+        self.draft.count(1)
         own = dict(zip((value.name for value in graph.input), inputs, strict=True))
         return self.graph(graph, replace(scope, names=ChainMap(own, scope.names)))
 
@@ -115,19 +116,11 @@ class Walk:
         self.weights(graph, scope)
         return scope
 
-    def count(self, nodes: int) -> None:
-        self._visited += nodes
-        if self._visited > MAX_NODES:
-            raise NodeError(
-                f"the model has more than {MAX_NODES:,} nodes, with functions inlined and loops "
-                "unrolled, which is the limit."
-            )
-
     def _inner(
         self, node: Node, names: MutableMapping[str, str], outer: Scope, attrs: Mapping[str, Any]
     ) -> Scope:
         if outer.depth >= MAX_NESTING:
-            raise NodeError(
+            raise LimitError(
                 f"bodies and functions nest more than {MAX_NESTING} deep, which is the limit."
             )
         return Scope(names, f"{node.name}/", node.origin, outer.depth + 1, attrs)
@@ -138,7 +131,7 @@ class Walk:
         scope: Scope,
         declared: Mapping[str, onnx.ValueInfoProto],
     ) -> None:
-        self.count(len(protos))
+        self.draft.count(len(protos))
         protos = list(protos)
         names = node_names(protos)
         for position in in_order(protos):
@@ -149,7 +142,7 @@ class Walk:
                     if own in declared:
                         self.draft.declared[output] = declared[own].type
                 self._dispatch(proto, node, scope)
-            except NodeError:
+            except (NodeError, LimitError):
                 raise
             except InputError as error:
                 raise NodeError(f"node {name!r} ({text(proto.op_type)}): {error}") from None
@@ -179,17 +172,28 @@ class Walk:
             self._call(function, node, scope)
         elif node.type == "Constant":
             self._constant(node)
+        elif node.type == "Identity" and node.input(0) in self.draft.sequences:
+            self.draft.alias(node.outputs[0], node.inputs[0])
+        elif node.type in CONTROL and (node.type, self.draft.opset) != ("Scan", 8):
+            CONTROL[node.type](self, node, scope)
+        elif rewrite := REWRITES.get(node.type) or SEQUENCES.get(node.type):
+            rewrite(self.draft, node)
         else:
+            if node.type not in OP_TYPES:
+                node.inputs = self._all_inputs(proto, node, scope)
             self.draft.add_node(node)
+
+    def _all_inputs(self, proto: onnx.NodeProto, node: Node, scope: Scope) -> list[str]:
+        """An unknown op may read sequences, and its bodies may read outer tensors."""
+        outer = [self.look_up(name, scope) for name in reads(proto) if name not in proto.input]
+        return [item for name in (*node.inputs, *outer) for item in items(self.draft, name)]
 
     def _call(self, function: onnx.FunctionProto, node: Node, outer: Scope) -> None:
         defaults = {default.name: attribute_value(default) for default in function.attribute_proto}
         names = {name: node.input(position) for position, name in enumerate(function.input)}
         scope = self._inner(node, names, outer, defaults | node.attrs)
-        outer_opset = self.draft.opset
-        self.draft.opset = opset_of(function.opset_import, outer_opset)
-        self._nodes(function.node, scope, {})
-        self.draft.opset = outer_opset
+        with self.draft.at_opset(opset_of(function.opset_import, self.draft.opset)):
+            self._nodes(function.node, scope, {})
         for name, result in zip(node.outputs, function.output, strict=False):
             self.draft.alias(name, self.look_up(result, scope))
 

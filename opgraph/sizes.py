@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from opgraph.control import SETTINGS
 from opgraph.draft import Draft
 from opgraph.errors import InputError, resolve_name
 
@@ -68,7 +69,9 @@ def bind_inputs(
     """Give every input a static shape, and record the symbols' values in `draft.dims`."""
     shapes = respell(sizes.shapes, inputs, "input")
     symbols = [size for shape in inputs.values() for size in shape or () if isinstance(size, str)]
-    draft.dims.update(respell(sizes.dims, dict.fromkeys(symbols), "symbolic dimension"))
+    draft.settings = {k: v for k, v in sizes.dims.items() if k in SETTINGS and k not in symbols}
+    dims = {name: size for name, size in sizes.dims.items() if name not in draft.settings}
+    draft.dims.update(respell(dims, dict.fromkeys(symbols), "symbolic dimension"))
     for name, shape in shapes.items():
         _bind_shape(draft, name, inputs[name], shape)
     open_inputs = {name: shape for name, shape in inputs.items() if name not in shapes}

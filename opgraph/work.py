@@ -64,6 +64,7 @@ def _conv(op: Operands, transposed: bool = False) -> Work:
     batch, in_channels, in_spatial = op.image(op.shape(0))
     _, out_channels, out_spatial = op.image(op.outputs[0].shape)
     filters, depth, kernel = op.image(op.shape(1))
+    kernel = tuple(op.attrs.get("kernel_shape", kernel))
     groups = op.attrs.get("group", 1)
     if groups < 1 or in_channels % groups or out_channels % groups:
         raise InputError(f"{groups} groups do not divide {in_channels} to {out_channels} channels.")
@@ -149,7 +150,12 @@ def _attention(op: Operands) -> Work:
     heads = query[1] if len(query) == 4 else op.attrs["q_num_heads"]
     keys = op.shape(1)[-2] + (op.shape(4)[-2] if op.has(4) else 0)
     width = (op.read + op.written) // max(batch * heads * rows, 1)
-    return product(batch * heads, rows, width, keys, other_ops=5 * batch * heads * rows * keys)
+    return attention(batch * heads, rows, width, keys)
+
+
+def attention(heads: int, rows: int, width: int, keys: int) -> Work:
+    """`width` is that of a query and a value together."""
+    return product(heads, rows, width, keys, other_ops=5 * heads * rows * keys)
 
 
 def recurrent(steps: int, batch: int, features: int, hidden: int, gates: int) -> Work:
@@ -162,7 +168,7 @@ def _rnn(op: Operands, gates: int) -> Work:
     steps, batch, features = op.shape(0)
     if op.attrs.get("layout"):
         steps, batch = batch, steps
-    directions, _, hidden = op.shape(2)
+    directions, hidden = op.shape(2)[0], op.attrs.get("hidden_size", op.shape(2)[2])
     return recurrent(steps * directions, batch, features, hidden, gates)
 
 
