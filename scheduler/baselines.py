@@ -9,17 +9,47 @@ from devices.problem import Problem
 from opgraph.errors import PlanError
 from scheduler.plan import Plan, Segment
 from scheduler.runtimes.armnn import armnn
+from scheduler.runtimes.edgetpu import edgetpu
+from scheduler.runtimes.executorch import executorch
+from scheduler.runtimes.glow import glow
+from scheduler.runtimes.litert import litert
+from scheduler.runtimes.onert import onert
+from scheduler.runtimes.onnxruntime import onnxruntime
 from scheduler.settings import Settings
+from scheduler.strategies.at_random import at_random
+from scheduler.strategies.cpop import cpop
 from scheduler.strategies.heft import heft
+from scheduler.strategies.max_min import max_min
+from scheduler.strategies.mct import mct
+from scheduler.strategies.met import met
+from scheduler.strategies.min_min import min_min
+from scheduler.strategies.peft import peft
+from scheduler.strategies.round_robin import round_robin
+from scheduler.strategies.sufferage import sufferage
 from scheduler.validate import placement_fault
 
 BuiltIn: TypeAlias = Callable[[Problem, Settings], Plan]
 
 RUNTIME_STRATEGIES: dict[str, BuiltIn] = {
+    "executorch": executorch,
+    "onnxruntime": onnxruntime,
+    "litert": litert,
     "armnn": armnn,
+    "edgetpu": edgetpu,
+    "glow": glow,
+    "onert": onert,
 }
 LIST_STRATEGIES: dict[str, BuiltIn] = {
     "heft": heft,
+    "cpop": cpop,
+    "peft": peft,
+    "min-min": min_min,
+    "max-min": max_min,
+    "sufferage": sufferage,
+    "met": met,
+    "mct": mct,
+    "round-robin": round_robin,
+    "random": at_random,
 }
 
 

@@ -71,6 +71,12 @@ class Index:
         return [[d for d in every if row[d] < inf] if inf in row else every for row in self.times]
 
     @cached_property
+    def alone_ms(self) -> list[list[float]]:
+        """The time of each op on each device as a segment of its own."""
+        rows: list[list[float]] = (self._times_ms + self.launch_ms).tolist()
+        return rows
+
+    @cached_property
     def savings(self) -> list[dict[int, tuple[tuple[int, ...], float]]]:
         """For each device and each op in a fusion group: the group, and the time that it saves."""
         savings: list[dict[int, tuple[tuple[int, ...], float]]] = [{} for _ in self.devices]

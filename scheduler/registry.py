@@ -9,7 +9,13 @@ from typing import NamedTuple
 
 from opgraph.errors import InputError, resolve_name, suggest
 from scheduler.baselines import LIST_STRATEGIES, RUNTIME_STRATEGIES, BuiltIn
+from scheduler.strategies.anneal import anneal
 from scheduler.strategies.auto import auto
+from scheduler.strategies.chain_dp import chain_dp
+from scheduler.strategies.genetic import genetic
+from scheduler.strategies.min_cut import min_cut
+from scheduler.strategies.optimal import optimal
+from scheduler.strategies.pipeline import pipeline
 
 ENTRY_POINT_GROUP = "hetemu.strategies"
 RUNTIMES = tuple(RUNTIME_STRATEGIES)
@@ -18,6 +24,12 @@ _BUILT_IN: dict[str, BuiltIn] = {
     "auto": auto,
     **RUNTIME_STRATEGIES,
     **LIST_STRATEGIES,
+    "min-cut": min_cut,
+    "chain-dp": chain_dp,
+    "pipeline": pipeline,
+    "anneal": anneal,
+    "genetic": genetic,
+    "optimal": optimal,
 }
 
 

@@ -23,6 +23,16 @@ def earliest_finish(op: int, finish_ms: list[float]) -> int:
     return finish_ms.index(min(finish_ms))
 
 
+def possible(finish_ms: list[float]) -> list[int]:
+    return [device for device, time_ms in enumerate(finish_ms) if time_ms < inf]
+
+
+def in_op_order(problem: Problem, settings: Settings, rule: Rule) -> Plan:
+    """Append ops in the Problem's order. An op's rank is the number still to place."""
+    size = len(problem.ops)
+    return list_schedule(problem, settings, range(size), range(size, 0, -1), rule, insert=False)
+
+
 def list_schedule(
     problem: Problem,
     settings: Settings,
@@ -100,8 +110,8 @@ class Board:
             self.room.settle(op, device)
         if self._settings.record_steps:
             names = self._problem.devices
-            possible = {name: end for name, end in zip(names, finishes, strict=True) if end < inf}
-            self._steps.append(Step(self._problem.ops[op], rank, possible, names[device]))
+            able = {name: end for name, end in zip(names, finishes, strict=True) if end < inf}
+            self._steps.append(Step(self._problem.ops[op], rank, able, names[device]))
 
     def plan(self) -> Plan:
         # Both sorts are stable, so ops that take no time stay behind their producers.

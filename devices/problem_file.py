@@ -1,0 +1,187 @@
+"""A Problem as a JSON file, saved without loss and checked when it is read."""
+
+from dataclasses import fields
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from devices.problem import (
+    HOST,
+    DeviceTerms,
+    EdgeKind,
+    Executor,
+    Floats,
+    Flow,
+    Kernel,
+    KernelCost,
+    Problem,
+    Weight,
+)
+from opgraph.errors import InputError
+from opgraph.files import PathLike, read_text, write_atomically
+
+FORMAT = "hetemu-problem"
+VERSION = 1
+MAX_FILE_BYTES = 2**29
+_LARGEST = 1e30
+
+_Time = Annotated[float, Field(ge=0, le=_LARGEST)]
+_Tables = tuple[tuple[tuple[_Time, ...], ...], ...]
+
+
+class _Stored(BaseModel):
+    """The file's shape. JSON has no infinity: a time is null, and a limit is "Infinity"."""
+
+    model_config = ConfigDict(extra="forbid", ser_json_inf_nan="strings")
+
+    format: Literal["hetemu-problem"]
+    version: Literal[1]
+    name: str
+    devices: tuple[str, ...] = Field(min_length=1, max_length=64)
+    ops: tuple[str, ...]
+    op_types: tuple[str, ...]
+    times_ms: tuple[tuple[_Time | None, ...], ...]
+    tensors: tuple[Flow, ...]
+    crossing_ms: _Tables
+    terms: tuple[DeviceTerms, ...]
+    reasons: tuple[tuple[int, int, str], ...]
+    fusions: dict[int, tuple[Kernel, ...]]
+    weights: tuple[Weight, ...]
+    colocated: tuple[tuple[int, ...], ...]
+    executor: Executor
+    energy_mj_per_byte: _Time
+    op_costs: dict[int, dict[int, KernelCost]]
+    convert_ms: _Tables | None
+    edge_kinds: tuple[tuple[int, int, EdgeKind], ...]
+    views: dict[int, dict[int, tuple[int, int]]]
+    signatures: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for part, is_sound in (self._sizes() | self._references() | self._amounts()).items():
+            if not is_sound:
+                raise ValueError(f"'{part}' does not agree with the rest of the file")
+        return self
+
+    def _sizes(self) -> dict[str, bool]:
+        ops, devices = len(self.ops), len(self.devices)
+
+        def is_square(tables: _Tables) -> bool:
+            sides = {len(row) for table in tables for row in (table, *table)}
+            return len(tables) == len(self.tensors) and sides <= {devices + 1}
+
+        return {
+            "devices": len({name.casefold() for name in self.devices}) == devices,
+            "ops": len(set(self.ops)) == ops,
+            "op_types": len(self.op_types) == ops,
+            "signatures": len(self.signatures) in (0, ops),
+            "terms": len(self.terms) == devices,
+            "times_ms": [len(row) for row in self.times_ms] == [devices] * ops,
+            "weights.size_bytes": all(len(w.size_bytes) == devices for w in self.weights),
+            "crossing_ms": is_square(self.crossing_ms),
+            "convert_ms": self.convert_ms is None or is_square(self.convert_ms),
+        }
+
+    def _references(self) -> dict[str, bool]:
+        devices, tensors = range(len(self.devices)), range(len(self.tensors))
+
+        def rise(ops: tuple[int, ...], above: int = HOST) -> bool:
+            return all(a < b for a, b in pairwise((HOST - 1, above, *ops, len(self.ops))))
+
+        def exist(ops: tuple[int, ...]) -> bool:
+            return bool(ops) and rise(tuple(sorted(ops)))
+
+        return {
+            "tensors": all(rise(tuple(sorted(t.consumers)), t.producer) for t in self.tensors),
+            "weights": all(not w.consumers or exist(w.consumers) for w in self.weights),
+            "colocated": all(exist(group) for group in self.colocated),
+            "fusions": all(
+                device in devices
+                and all(group.ops and rise(group.ops) for group in groups)
+                and rise(tuple(sorted(op for group in groups for op in group.ops)))
+                for device, groups in self.fusions.items()
+            ),
+            "op_costs": all(
+                device in devices
+                and all(
+                    op in costs or None in row[device : device + 1]
+                    for op, row in enumerate(self.times_ms)
+                )
+                for device, costs in self.op_costs.items()
+            ),
+            "views": all(
+                device in devices
+                and all(t in tensors and v[0] in tensors for t, v in views.items())
+                for device, views in self.views.items()
+            ),
+        }
+
+    def _amounts(self) -> dict[str, bool]:
+        costs = [group.cost for groups in self.fusions.values() for group in groups]
+        costs += [cost for by_op in self.op_costs.values() for cost in by_op.values()]
+        sizes = chain((t.size_bytes for t in self.tensors), *(w.size_bytes for w in self.weights))
+        prices = [
+            (t.launch_ms, t.stream_ms_per_byte, t.active_w, t.idle_w, t.activation_scale)
+            for t in self.terms
+        ]
+        return {
+            "a kernel's cost": all(0 <= amount <= _LARGEST for amount in chain(*costs)),
+            "size_bytes": all(0 <= size <= _LARGEST for size in sizes),
+            "a device's price": all(0 <= amount <= _LARGEST for amount in chain(*prices)),
+            "a device's limit": all(
+                terms.capacity_bytes >= 0 and terms.weight_cache_bytes >= 0 for terms in self.terms
+            ),
+        }
+
+
+def save_problem(problem: Problem, path: PathLike) -> Path:
+    values = {field.name: getattr(problem, field.name) for field in fields(Problem)}
+    values |= {
+        "format": FORMAT,
+        "version": VERSION,
+        "times_ms": [[time if time < np.inf else None for time in row] for row in problem.times],
+        "crossing_ms": problem.crossing_ms.tolist(),
+        "convert_ms": None if problem.convert_ms is None else problem.convert_ms.tolist(),
+        "reasons": [(*key, reason) for key, reason in problem.reasons.items()],
+        "edge_kinds": [(*key, kind) for key, kind in problem.edge_kinds.items()],
+    }
+    try:
+        return write_atomically(path, _Stored.model_validate(values).model_dump_json())
+    except ValidationError as error:
+        raise InputError(f"Cannot save {problem!r}: {_first_fault(error)}.") from None
+
+
+def load_problem(path: PathLike) -> Problem:
+    try:
+        stored = _Stored.model_validate_json(read_text(path, MAX_FILE_BYTES))
+    except ValidationError as error:
+        raise InputError(
+            f"{path} is not a saved Problem of version {VERSION}: {_first_fault(error)}. "
+            "Save it again with this release."
+        ) from None
+    times_ms = np.array(stored.times_ms, dtype=np.float64).reshape(-1, len(stored.devices))
+
+    def tables(rows: _Tables) -> Floats:
+        places = len(stored.devices) + 1
+        return np.array(rows, dtype=np.float64).reshape(-1, places, places)
+
+    values = {field.name: getattr(stored, field.name) for field in fields(Problem)}
+    values |= {
+        "times_ms": np.where(np.isnan(times_ms), np.inf, times_ms),
+        "crossing_ms": tables(stored.crossing_ms),
+        "convert_ms": None if stored.convert_ms is None else tables(stored.convert_ms),
+        "reasons": {(op, device): reason for op, device, reason in stored.reasons},
+        "edge_kinds": {(source, to): kind for source, to, kind in stored.edge_kinds},
+    }
+    return Problem(**values)
+
+
+def _first_fault(error: ValidationError) -> str:
+    faults = error.errors()
+    fault = next((f for f in faults if f["loc"] in (("format",), ("version",))), faults[0])
+    where = ".".join(map(str, fault["loc"]))
+    return f"{where}{': ' if where else ''}{fault['msg'].removeprefix('Value error, ')}"

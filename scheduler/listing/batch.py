@@ -1,0 +1,52 @@
+"""Batch heuristics: of all ready ops, place the most urgent one where it finishes earliest."""
+
+from collections import deque
+from collections.abc import Callable
+from math import inf
+
+from devices.problem import Problem
+from scheduler.index import index_of
+from scheduler.listing.board import Board, Offer, earliest_finish
+from scheduler.plan import Plan
+from scheduler.settings import Settings
+
+BATCH = 32
+"""Only this many of the longest-ready ops compete, which keeps wide graphs linear."""
+
+
+def batch_schedule(
+    problem: Problem, settings: Settings, urgency: Callable[[list[float]], float]
+) -> Plan:
+    """`urgency` ranks an op by its finish times; the highest goes next."""
+    index, board = index_of(problem), Board(problem, settings, insert=False)
+    waiting = [len(producers) for producers in index.before]
+    ready = deque(op for op, count in enumerate(waiting) if not count)
+    offers: dict[int, Offer] = {}
+    ranks: dict[int, float] = {}
+    unused = set(index.devices)
+
+    def quote(op: int) -> None:
+        offers[op] = board.offer(op)
+        ranks[op] = urgency(offers[op][1])
+
+    while ready or ranks:
+        while ready and len(ranks) < BATCH:
+            quote(ready.popleft())
+        op = max(ranks, key=ranks.__getitem__)
+        offer = offers.pop(op)
+        device = earliest_finish(op, offer[1])
+        board.place(op, device, offer, ranks.pop(op))
+        free_ms = offer[1][device]
+        for other, (starts, finishes) in offers.items():
+            if board.room.constrained or device in unused:
+                quote(other)
+            elif starts[device] < free_ms and finishes[device] < inf:
+                finishes[device] += free_ms - starts[device]
+                starts[device] = free_ms
+                ranks[other] = urgency(finishes)
+        unused.discard(device)
+        for later in index.after[op]:
+            waiting[later] -= 1
+            if not waiting[later]:
+                ready.append(later)
+    return board.plan()
