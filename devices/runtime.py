@@ -86,12 +86,17 @@ class Power(Section):
 
 
 class Thermal(Section):
-    """One RC node, and a governor that steps all clocks down above `throttle_c`."""
+    """One RC node, and a governor with a trip point for each of the lower `clocks`.
+
+    The first trips at `throttle_c` and each next one `step_c` higher. A step is undone once the
+    chip is `hysteresis_c` below its trip point.
+    """
 
     ambient_c: float = Field(25.0, ge=-100, le=200)
     resistance_c_per_w: Positive = 12.0
     capacitance_j_per_c: Positive = 25.0
     throttle_c: float = Field(55.0, ge=-100, le=1e6)
+    step_c: Amount = 1.0
     hysteresis_c: Amount = 3.0
     period_ms: float = Field(1000.0, ge=10, le=1e9)
     clocks: tuple[Annotated[float, Field(ge=0.01, le=1)], ...] = Field(

@@ -10,7 +10,7 @@ from emulator.clock import Steps
 from emulator.network import Network
 from opgraph.errors import DeviceError
 
-Finish: TypeAlias = Callable[[], None]
+Finish: TypeAlias = Callable[[], object]
 Serve: TypeAlias = Callable[[Finish], object]
 
 
@@ -19,11 +19,17 @@ class Host:
 
     def __init__(self, max_active: int, max_queue: int) -> None:
         self.networks: dict[str, Network] = {}
+        self.last_finished = ""
+        self.on_idle: Finish = lambda: None
         self._max_active = max_active
         self._max_queue = max_queue
         self._active = 0
         self._queue: list[tuple[Any, str, Serve, Finish]] = []
         self._outstanding: Counter[str] = Counter()
+
+    @property
+    def busy(self) -> bool:
+        return self._active > 0
 
     def adding(self, network: Network, context_cache: str) -> Steps[None]:
         if network.name in self.networks:
@@ -57,6 +63,9 @@ class Host:
 
     def _finish(self, name: str, done: Finish) -> None:
         self._outstanding[name] -= 1
+        self.last_finished = name
         done()
         self._active -= 1
         self._dispatch()
+        if not self._active:
+            self.on_idle()

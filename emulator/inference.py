@@ -45,7 +45,9 @@ class Inference:
     Where devices are contended, the inference with the lowest `key` goes first.
     """
 
-    def __init__(self, route: Route, account: Account, key: Any, done: Callable[[], None]) -> None:
+    def __init__(
+        self, route: Route, account: Account, key: Any, done: Callable[[], object]
+    ) -> None:
         chip, bundle = route.chip, route.bundle
         self.route, self.graphs, self.account, self.key = route, route.graphs, account, key
         self._clock, self._done = chip.clock, done
@@ -103,7 +105,7 @@ class Inference:
             self._submit(target)
             return
         if self.timing:
-            self.timing.end_ms = self._clock.now
+            self.timing.end_ms, self.timing.ended = self._clock.now, True
         for processor in self.route.used:
             processor.let_go()
         self._done()

@@ -44,6 +44,7 @@ class Timing:
     launches_ms: list[float]
     ends_ms: list[float]
     departures_ms: list[float]
+    ended: bool = False
 
     @classmethod
     def blank(cls, bundle: Bundle, label: str, epoch_ms: float, begin_ms: float) -> "Timing":

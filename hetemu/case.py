@@ -78,6 +78,13 @@ class Case:
     def bundle(self, strategy: StrategyLike) -> Bundle:
         return compile_plan(self.problem, self.plan(strategy))
 
+    def warnings(self, bundle: Bundle) -> list[str]:
+        """What was assumed, leaving out what concerns only a device that the plan does not use."""
+        used = [bundle.problem.devices[device] for device in bundle.used_devices]
+        unused = tuple(f"{name} " for name in bundle.problem.devices if name not in used)
+        about_devices = (text for text in bundle.problem.warnings if not text.startswith(unused))
+        return list(dict.fromkeys((*self.model.warnings, *about_devices)))
+
     def latency_ms(self, bundle: Bundle) -> float:
         """One warm inference in the emulator, without the start-up."""
         return warm_latency_ms(bundle, self.system, self.options)

@@ -34,10 +34,11 @@ class Listing(Shown):
 
 
 def listing(topic: str, system: PathLike | None = None) -> Listing:
-    """The `systems`, `models`, `strategies` or `options`, or the `parameters` of a system."""
+    """The `systems`, `models`, `scenarios`, `strategies`, `options`, or a system's `parameters`."""
     topics: dict[str, Callable[[], Rows]] = {
         "systems": _systems,
         "models": _models,
+        "scenarios": _scenarios,
         "strategies": _strategies,
         "options": _options,
         "parameters": lambda: _parameters(system or SYSTEM),
@@ -63,6 +64,15 @@ def _models() -> Rows:
     return [
         {"name": g.name, "ops": len(g.ops), "macs": g.macs, "weight_bytes": g.weight_bytes}
         for g in graphs
+    ]
+
+
+def _scenarios() -> Rows:
+    from hetemu.scenarios.file import example_names, find_scenario
+
+    return [
+        {"name": name, "description": find_scenario(name).read_text().partition("\n")[0][2:]}
+        for name in example_names()
     ]
 
 

@@ -27,13 +27,24 @@ def sort_options(options: Mapping[str, Any] | None) -> Choices:
         raise InputError(f'options is a dict, such as {{"fusion": False}}, not {options!r}.')
     parameters: dict[str, Any] = {}
     named: dict[str, Any] = {}
-    for key, value in (options or {}).items():
+    for key, value in flat_options(options or {}).items():
         if "." in str(key):
             parameters[key] = value
         else:
             name = resolve_name(str(key).replace("-", "_"), FIELDS, "option")
             named[name] = _spelt_as_listed(FIELDS[name], value)
     return Choices(_parse(Options, named), _parse(Settings, named), parameters)
+
+
+def flat_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested tables as dotted keys: in TOML, `npu.launch_ms = 1` is a table named npu."""
+    flat: dict[str, Any] = {}
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{inner}": leaf for inner, leaf in flat_options(value).items()}
+        else:
+            flat[key] = value
+    return flat
 
 
 def allowed_values(field: FieldInfo) -> str:

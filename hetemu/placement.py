@@ -7,7 +7,14 @@ from emulator.bundle import Bundle
 from hetemu.case import Case
 from opgraph.errors import PlanError
 
-PARTITIONER_OF_BACKEND: dict[str, str] = {}
+PARTITIONER_OF_BACKEND = {
+    "qnn": "executorch",
+    "edgetpu": "edgetpu",
+    "nnapi": "litert",
+    "coreml": "litert",
+    "litert-gpu": "litert",
+    "glow-cpu": "glow",
+}
 
 
 class Baseline(NamedTuple):

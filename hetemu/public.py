@@ -10,6 +10,9 @@ from hetemu.inspection import inspect
 from hetemu.listings import listing
 from hetemu.live_chip import Chip
 from hetemu.result import Run
+from hetemu.scenarios.playback import Playback
+from hetemu.scenarios.playing import play
+from hetemu.scenarios.spec import Scenario, Stream
 from opgraph.builder import Builder
 from opgraph.errors import DeviceError, Error, InputError, PlanError
 from opgraph.graph import Graph
@@ -27,9 +30,12 @@ __all__ = [
     "InputError",
     "Plan",
     "PlanError",
+    "Playback",
     "Problem",
     "Run",
+    "Scenario",
     "Segment",
+    "Stream",
     "System",
     "evaluate",
     "inspect",
@@ -37,6 +43,7 @@ __all__ = [
     "load",
     "load_system",
     "partition",
+    "play",
     "problem",
     "register_backend",
     "save_system",

@@ -110,7 +110,7 @@ class Run(Shown):
     @property
     def warnings(self) -> list[str]:
         """Every assumption made about the input."""
-        return list(dict.fromkeys((*self._case.model.warnings, *self.problem.warnings)))
+        return self._case.warnings(self._bundle)
 
     @cached_property
     def estimates(self) -> list[str]:

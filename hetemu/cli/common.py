@@ -61,6 +61,10 @@ class Result(Protocol):
     def page(self) -> "Page": ...
 
 
+def file_flag(flag: str, text: str) -> object:
+    return typer.Option(flag, metavar="FILE", help=text)
+
+
 def pairs(texts: list[str] | None, flag: str, example: str) -> dict[str, str]:
     found = {}
     for text in texts or ():

@@ -13,7 +13,7 @@ app = typer.Typer()
 @app.command("list")
 def list_(
     topic: Annotated[
-        str, typer.Argument(help="systems, models, strategies, options or parameters.")
+        str, typer.Argument(help="systems, models, scenarios, strategies, options or parameters.")
     ],
     system: common.SystemFlag = None,
     as_json: common.JsonFlag = False,

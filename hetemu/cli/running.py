@@ -11,10 +11,6 @@ from hetemu.defaults import STRATEGY
 app = typer.Typer()
 
 
-def _file(flag: str, text: str) -> object:
-    return typer.Option(flag, metavar="FILE", help=text)
-
-
 @app.command()
 def run(
     model: common.Model,
@@ -26,11 +22,15 @@ def run(
     dim: common.DimFlag = None,
     set_: common.SetFlag = None,
     objective: common.ObjectiveFlag = None,
-    plan: Annotated[str | None, _file("--plan", "Replay a saved plan.")] = None,
-    save_plan: Annotated[str | None, _file("--save-plan", "Save the plan, to edit.")] = None,
+    plan: Annotated[str | None, common.file_flag("--plan", "Replay a saved plan.")] = None,
+    save_plan: Annotated[
+        str | None, common.file_flag("--save-plan", "Save the plan, to edit.")
+    ] = None,
     trace: common.TraceFlag = None,
     plot: common.PlotFlag = None,
-    plot_memory: Annotated[str | None, _file("--plot-memory", "Draw the arenas.")] = None,
+    plot_memory: Annotated[
+        str | None, common.file_flag("--plot-memory", "Draw the arenas.")
+    ] = None,
     as_json: common.JsonFlag = False,
 ) -> None:
     """Partition a model and simulate it."""

@@ -1,5 +1,6 @@
 """Timelines: a lane for each device and link."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -15,13 +16,15 @@ from hetemu.plots.style import (
     OVERHEAD,
     Figure,
     device_colours,
+    ink,
     label,
     new_axes,
     new_figure,
     set_title,
 )
 
-HALF_HEIGHT = 0.34
+BAR_HEIGHT = 0.76
+MAX_STRIPS = 6
 CHARACTERS_ACROSS = 135
 MAX_LINK_LANES = 12
 
@@ -71,9 +74,14 @@ def draw_lanes(
     lanes = lanes_of(spans, devices)
     colour_of = _palette(devices, stream_colours)
     for row, lane_spans in enumerate(lanes.values()):
-        for layer in _layers(lane_spans):
-            _draw_bars(axes, row, layer, colour_of, window_ms)
-        _name_bars(axes, row, lane_spans, window_ms)
+        strips = _strips(lane_spans)
+        height = BAR_HEIGHT / len(strips)
+        for index, strip in enumerate(strips):
+            top = row - BAR_HEIGHT / 2 + index * height
+            for layer in _layers(strip):
+                _draw_bars(axes, (top, top + height * 0.94), layer, colour_of, window_ms)
+            if len(strips) <= 2:
+                _name_bars(axes, top + height * 0.47, strip, colour_of, window_ms)
     axes.set_yticks(range(len(lanes)), [label(lane, 24) for lane in lanes])
     axes.set(ylim=(len(lanes) - 0.5, -0.5), xlim=window_ms, xlabel="time (ms)")
     axes.ticklabel_format(axis="x", useOffset=False)
@@ -118,6 +126,22 @@ def _palette(
     return colour_of
 
 
+def _strips(spans: Sequence[Span]) -> list[list[Span]]:
+    """Crossings and handles that overlap in time share the height of their lane."""
+    strips: list[list[Span]] = [[s for s in spans if s.category not in ("crossing", "handle")]]
+    ends_ms = [-math.inf]
+    movable = (span for span in spans if span.category in ("crossing", "handle"))
+    for span in sorted(movable, key=lambda span: (span.start_ms, span.end_ms)):
+        free = [index for index, end_ms in enumerate(ends_ms) if end_ms <= span.start_ms + 1e-9]
+        if not free and len(strips) < MAX_STRIPS:
+            strips.append([])
+            ends_ms.append(-math.inf)
+        index = free[0] if free else len(strips) - 1
+        strips[index].append(span)
+        ends_ms[index] = max(ends_ms[index], span.end_ms)
+    return strips
+
+
 def _layers(spans: Sequence[Span]) -> list[list[Span]]:
     """Spans from back to front. What a handle spends its time on is left to the trace."""
     back = [span for span in spans if span.category in ("segment", "handle", "crossing")]
@@ -126,21 +150,22 @@ def _layers(spans: Sequence[Span]) -> list[list[Span]]:
 
 def _draw_bars(
     axes: Axes,
-    row: int,
+    band: tuple[float, float],
     spans: Sequence[Span],
     colour_of: Callable[[Span], str],
     window_ms: tuple[float, float],
 ) -> None:
     spans = [span for span in spans if span.end_ms > span.start_ms]
     hairline_ms = (window_ms[1] - window_ms[0]) / 700
-    low, high = row - HALF_HEIGHT, row + HALF_HEIGHT
+    low, high = band
     boxes = []
     colours: list[Colour] = []
     for index, span in enumerate(spans):
         # A bar too thin to see would hide that anything happened.
         end_ms = max(span.end_ms, span.start_ms + hairline_ms * (span.category != "kernel"))
         boxes.append([(span.start_ms, low), (span.start_ms, high), (end_ms, high), (end_ms, low)])
-        alternates = span.category in ("kernel", "handle") and index % 2
+        alternates = index % 2 and span.start_ms - spans[index - 1].end_ms < hairline_ms
+        alternates = alternates and span.category in ("kernel", "handle")
         colours.append(_lighter(colour_of(span)) if alternates else colour_of(span))
     axes.add_collection(PolyCollection(boxes, facecolors=colours, linewidths=0, antialiased=False))
 
@@ -150,7 +175,13 @@ def _lighter(colour: str) -> Colour:
     return red, green, blue
 
 
-def _name_bars(axes: Axes, row: int, spans: Sequence[Span], window_ms: tuple[float, float]) -> None:
+def _name_bars(
+    axes: Axes,
+    middle: float,
+    spans: Sequence[Span],
+    colour_of: Callable[[Span], str],
+    window_ms: tuple[float, float],
+) -> None:
     """Write in each bar that is wide enough the longest of its names that fits."""
     start_ms, end_ms = window_ms
     written_ms = start_ms
@@ -160,8 +191,8 @@ def _name_bars(axes: Axes, row: int, spans: Sequence[Span], window_ms: tuple[flo
         fitting = [name for name in _names(span) if len(name) + 1 <= room]
         if fitting and left_ms >= written_ms - 1e-9:
             written_ms = right_ms
-            centre = {"ha": "center", "va": "center", "fontsize": 8, "color": "white"}
-            axes.text((left_ms + right_ms) / 2, row, label(fitting[0]), fontdict=centre)
+            centre = {"ha": "center", "va": "center", "fontsize": 8, "color": ink(colour_of(span))}
+            axes.text((left_ms + right_ms) / 2, middle, label(fitting[0]), fontdict=centre)
 
 
 def _names(span: Span) -> list[str]:

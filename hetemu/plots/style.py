@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib.figure
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 
 from hetemu.views.page import printable
 from opgraph.errors import InputError
@@ -15,7 +16,7 @@ from opgraph.files import PathLike, write_atomically
 
 DEVICE_COLOURS = {"npu": "#0072B2", "gpu": "#009E73", "cpu": "#E69F00"}
 SERIES_COLOURS = ("#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#882255", "#44AA99")
-CROSSING = "#7F7F7F"
+CROSSING = "#A6A6A6"
 OVERHEAD = "#3A3A3A"
 FAINT = "#DDDDDD"
 
@@ -68,6 +69,12 @@ def device_colours(devices: Iterable[str]) -> dict[str, str]:
 def series_colours(names: Iterable[str]) -> dict[str, str]:
     """Colours for streams or strategies, none of which is a device's."""
     return {name: SERIES_COLOURS[index % len(SERIES_COLOURS)] for index, name in enumerate(names)}
+
+
+def ink(background: str) -> str:
+    """Black or white, whichever reads better on a colour."""
+    red, green, blue = to_rgb(background)
+    return "black" if 0.3 * red + 0.59 * green + 0.11 * blue > 0.55 else "white"
 
 
 def label(text: object, most: int = 60) -> str:

@@ -19,7 +19,7 @@ def run_page(run: "Run", range_note: str) -> Page:
     _devices(page, run)
     _fallbacks(page, run)
     if run.system:
-        page.say(" ".join([range_note, *run.estimates]), "note")
+        page.say(f"Range: {range_note.rstrip('.')}. {' '.join(run.estimates)}", "note")
     page.warn(run.warnings)
     return page
 
@@ -33,7 +33,8 @@ def _answer(page: Page, run: "Run") -> None:
             f"Start-up {show_ms(run.startup_ms)}, first run {show_ms(run.first_run_ms)}, "
             f"{run.energy_mj:,.{1 if run.energy_mj < 100 else 0}f} mJ per inference (estimates)"
         )
-    parts = (f"{part} {show_ms(ms)}" for part, ms in run.breakdown_ms.items() if ms > 0)
+    shares = ((part, ms / run.latency_ms) for part, ms in run.breakdown_ms.items() if ms > 0)
+    parts = (f"{part} {share:.0%}" for part, share in shares if share >= 0.005)
     page.say(f"Critical path: {', '.join(parts) or 'nothing to run'}")
     if run.baseline and run.baseline.strategy != run.plan.strategy:
         strategy, latency_ms = run.baseline

@@ -1,0 +1,41 @@
+"""The speed and memory of scenarios. Run: python benchmarks/scenarios.py"""
+
+import resource
+
+from bare_simpy import bare_makespan_ms
+from timing import best_s, verdict
+
+import hetemu
+
+MODELS = ("mobilenet_v2", "resnet50", "inception_v3")
+
+
+def three_streams(duration_s: float) -> hetemu.Playback:
+    streams = [{"name": m, "model": m, "precision": "int8", "rate_hz": 30} for m in MODELS]
+    return hetemu.play({"duration_s": duration_s, "stream": streams}, progress=False)
+
+
+def speed() -> None:
+    problems = [hetemu.problem(model, precision="int8") for model in MODELS]
+    plans = [hetemu.partition(problem) for problem in problems]
+    ops = sum(len(problem.ops) for problem in problems)
+    bare_s = best_s(lambda: list(map(bare_makespan_ms, problems, plans)), 20)
+    short_s, long_s = (best_s(lambda s=s: three_streams(s), 2) for s in (600, 2400))
+    print(f"ten minutes of three 30 Hz streams: {short_s:.2f} s, loading and placement included")
+    verdict("times faster than real time", 600 / short_s, least=100)
+    verdict(
+        "ops per second over bare simpy's", (600 * 30 * ops / short_s) / (ops / bare_s), least=50
+    )
+    verdict("time for four times the duration", long_s / short_s, most=4.4)
+
+
+def memory() -> None:
+    stream = {"name": "s", "model": "mobilenet_v2", "precision": "int8", "rate_hz": 500}
+    playback = hetemu.play({"duration_s": 2000, "stream": [stream]}, progress=False)
+    print(f"{len(playback.requests):,} requests")
+    verdict("peak MB", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3, most=500)
+
+
+if __name__ == "__main__":
+    speed()
+    memory()

@@ -1,0 +1,1 @@
+"""Streams of requests that share one chip over time."""

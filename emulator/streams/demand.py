@@ -1,0 +1,93 @@
+"""What a stream asks of the chip: when its requests arrive, how urgent they are, what they run."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, takewhile
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from emulator.bundle import Bundle
+
+
+class Request(NamedTuple):
+    """What a queue policy sees. `due_ms` is the arrival plus the deadline, or infinite."""
+
+    stream: str
+    arrival_ms: float
+    priority: int
+    due_ms: float
+
+
+Policy: TypeAlias = Callable[[Request], Any]
+
+POLICIES: dict[str, Policy] = {
+    "fifo": lambda request: 0,
+    "priority": lambda request: request.priority,
+    "edf": lambda request: request.due_ms,
+}
+
+
+class Fixed(NamedTuple):
+    """Every request is one inference of one bundle."""
+
+    bundle: Bundle
+
+
+class Varying(NamedTuple):
+    """Each request draws one of `sizes`, and is padded up to a bucket if there are any."""
+
+    sizes: Sequence[int]
+    buckets: Sequence[int]
+    bundle_at: Callable[[int], Bundle]
+
+
+class Generation(NamedTuple):
+    """A prefill, which gives the first token, then one inference for each further token."""
+
+    prefill: Bundle
+    decodes: Sequence[Bundle]
+
+
+@dataclass(frozen=True)
+class Demand:
+    """With no rate, no `times_ms` and nothing to come `after`, requests go back to back."""
+
+    name: str
+    work: Fixed | Varying | Generation
+    service_ms: float
+    start_ms: float = 0.0
+    stop_ms: float = math.inf
+    rate_hz: float | None = None
+    poisson: bool = False
+    times_ms: Sequence[float] | None = None
+    after: str | None = None
+    probability: float = 1.0
+    per_trigger: int = 1
+    priority: int = 0
+    deadline_ms: float = math.inf
+
+    @property
+    def back_to_back(self) -> bool:
+        return self.rate_hz is None and self.times_ms is None and self.after is None
+
+    def arrivals_ms(self, random: np.random.Generator) -> Iterator[float]:
+        """The arrivals that do not depend on what the chip does."""
+        times_ms: Iterator[float]
+        if self.times_ms is not None:
+            times_ms = (at_ms for at_ms in self.times_ms if at_ms >= self.start_ms)
+        elif self.rate_hz is None:
+            times_ms = iter([self.start_ms] if self.back_to_back else [])
+        elif self.poisson:
+            times_ms = _poisson_ms(self.start_ms, self.rate_hz, random)
+        else:
+            times_ms = (self.start_ms + 1000 * number / self.rate_hz for number in count())
+        return takewhile(lambda at_ms: at_ms < self.stop_ms, times_ms)
+
+
+def _poisson_ms(at_ms: float, rate_hz: float, random: np.random.Generator) -> Iterator[float]:
+    while True:
+        batch_ms = (at_ms + random.exponential(1000 / rate_hz, 1024).cumsum()).tolist()
+        yield from batch_ms
+        at_ms = batch_ms[-1]

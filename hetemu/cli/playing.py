@@ -1,0 +1,57 @@
+"""`hetemu play`."""
+
+import re
+from typing import Annotated
+
+import typer
+
+import hetemu
+from hetemu.cli import common
+from opgraph.errors import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+def play(
+    scenario: Annotated[str, typer.Argument(help="A TOML file, or an example's name.")],
+    system: Annotated[str | None, typer.Option(help="Play on this system instead.")] = None,
+    duration_s: Annotated[float | None, typer.Option(help="Play this long instead.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Use this seed instead.")] = None,
+    set_: common.SetFlag = None,
+    root: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Let the file name any file under DIR.")
+    ] = None,
+    plot: common.PlotFlag = None,
+    gantt: Annotated[str | None, common.file_flag("--gantt", "Draw the window's timeline.")] = None,
+    trace: common.TraceFlag = None,
+    window_s: Annotated[
+        str | None, typer.Option(metavar="START,END", help="The window for --gantt and --trace.")
+    ] = None,
+    as_json: common.JsonFlag = False,
+) -> None:
+    """Play a scenario: several models share a chip over time."""
+    window = _window(window_s) if window_s else None
+    given = {"duration_s": duration_s, "seed": seed}
+    changes = {key: value for key, value in given.items() if value is not None}
+    options = common.options_of(set_)
+    playback = hetemu.play(
+        scenario, system=system, options=options, root=root, progress=True, **changes
+    )
+    if plot:
+        playback.plot().save(plot)
+    if gantt:
+        playback.gantt(window).save(gantt)
+    if trace:
+        playback.save_trace(trace, window)
+    common.show(playback, as_json, {"chart": plot, "timeline": gantt, "trace": trace})
+
+
+def _window(text: str) -> tuple[float, float]:
+    try:
+        start_s, end_s = map(float, re.split("[,:]", text))
+    except ValueError:
+        raise InputError(
+            f"--window-s {text!r} is not two numbers. Write --window-s 10,10.2."
+        ) from None
+    return start_s, end_s

@@ -1,0 +1,1 @@
+"""Scenarios: from a file or from Python, to placed streams, to results."""

@@ -1,0 +1,89 @@
+"""The figures of one stream, from its log."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emulator.bundle import Bundle
+from emulator.streams.demand import Generation
+from emulator.streams.source import Source
+from hetemu.scenarios.workload import bundles_of_a_request
+
+
+def latencies_ms(source: Source) -> NDArray[np.float64]:
+    """From arrival to completion; not a number where refused."""
+    return np.subtract(source.log.end_ms, source.log.arrival_ms, dtype=np.float64)
+
+
+def stream_figures(source: Source, end_ms: float) -> dict[str, Any]:
+    """Percentiles are None where nothing completed."""
+    demand, all_ms = source.demand, latencies_ms(source)
+    served_ms = all_ms[~np.isnan(all_ms)]
+    p50_ms, p99_ms = np.percentile(served_ms, [50, 99]).tolist() if len(served_ms) else (None, None)
+    # Requests that drain after the stream has stopped took that time too.
+    last_ms = float(np.nanmax(source.log.end_ms)) if len(served_ms) else 0.0
+    active_ms = max(min(demand.stop_ms, end_ms), last_ms) - demand.start_ms
+    figures = {
+        "devices": _devices(bundles_of_a_request(demand.work)),
+        "submitted": len(all_ms),
+        "completed": len(served_ms),
+        "refused": len(all_ms) - len(served_ms),
+        "missed": int(np.count_nonzero(served_ms > demand.deadline_ms)),
+        "p50_ms": p50_ms,
+        "p99_ms": p99_ms,
+        "mean_ms": float(served_ms.mean()) if len(served_ms) else None,
+        "alone_ms": demand.service_ms,
+        "rate_hz": 1000 * len(served_ms) / active_ms if active_ms > 0 else 0.0,
+        "waits": _waits(source, len(served_ms)),
+    }
+    if isinstance(demand.work, Generation):
+        figures |= _token_figures(source, len(demand.work.decodes))
+    return figures
+
+
+def request_columns(source: Source) -> dict[str, Any]:
+    log, all_ms = source.log, latencies_ms(source)
+    columns: dict[str, Any] = {
+        "arrival_ms": np.array(log.arrival_ms),
+        "start_ms": np.array(log.start_ms),
+        "end_ms": np.array(log.end_ms),
+        "latency_ms": all_ms,
+        "refused": np.isnan(all_ms),
+        "missed": all_ms > source.demand.deadline_ms,
+    }
+    for name, values in (("size", log.sizes), ("first_token_ms", log.first_token_ms)):
+        if values:
+            columns[name] = [values.get(number, np.nan) for number in range(len(all_ms))]
+    return columns
+
+
+def _devices(bundles: list[Bundle]) -> list[str]:
+    """The devices that a request uses, busiest first."""
+    busy_ms: Counter[str] = Counter()
+    for bundle in dict.fromkeys(bundles):
+        for job in bundle.jobs:
+            busy_ms[bundle.problem.devices[job.device]] += round(1e6 * job.time_ms)
+    return [device for device, _ in busy_ms.most_common()]
+
+
+def _waits(source: Source, completed: int) -> list[dict[str, Any]]:
+    waits_ms = sorted(source.account.waits_ms.items(), key=lambda wait: -wait[1])
+    return [
+        {"cause": cause, "behind": behind or None, "mean_ms": total_ms / max(1, completed)}
+        for (cause, behind), total_ms in waits_ms
+        if total_ms > 1e-9
+    ]
+
+
+def _token_figures(source: Source, decoded_tokens: int) -> dict[str, float | None]:
+    log = source.log
+    first_ms = [at_ms - log.arrival_ms[number] for number, at_ms in log.first_token_ms.items()]
+    decoding_ms = sum(log.end_ms[number] - at_ms for number, at_ms in log.first_token_ms.items())
+    return {
+        "time_to_first_token_ms": float(np.median(first_ms)) if first_ms else None,
+        "tokens_per_s": 1000 * decoded_tokens * len(first_ms) / decoding_ms
+        if decoding_ms
+        else None,
+    }

@@ -1,0 +1,180 @@
+"""Playback: the result of playing a scenario."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from devices.accuracy import estimates
+from emulator.streams.player import Player
+from emulator.timing import Span
+from hetemu.scenarios.figures import latencies_ms, request_columns, stream_figures
+from hetemu.scenarios.workload import bundles_of_a_request
+from hetemu.views import perfetto
+from hetemu.views.page import Page, Shown
+from hetemu.views.playback_page import playback_page
+from opgraph.errors import InputError
+from opgraph.files import PathLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hetemu.plots.style import Figure
+
+MAX_WINDOW_REQUESTS = 50_000
+CHART_REQUESTS = 24
+TRACE_REQUESTS = 2_000
+
+
+class Playback(Shown):
+    """Statistics cover every request. Spans are not kept: a window is played again to get them."""
+
+    def __init__(self, name: str, player: Player, warnings: list[str]) -> None:
+        self._player = player
+        self._samples = player.governor.samples
+        self.name = name
+        self.system: str = player.chip.name
+        self.duration_s: float = player.end_ms / 1000
+        self.startup_ms: float = player.startup_ms
+        self.warnings = warnings
+        self.energy_j: float = player.governor.energy_mj / 1000
+        self.peak_temperature_c: float = max(sample.temperature_c for sample in self._samples)
+        self.lowest_clock: float = min(sample.clock for sample in self._samples)
+
+    @cached_property
+    def streams(self) -> dict[str, dict[str, Any]]:
+        """Each stream's counts, percentiles, achieved rate, and waiting by cause."""
+        sources, end_ms = self._player.sources, self._player.script.duration_ms
+        return {name: stream_figures(source, end_ms) for name, source in sources.items()}
+
+    @property
+    def devices(self) -> dict[str, dict[str, float]]:
+        chip = self._player.chip
+        return {
+            name: {
+                "utilisation": min(1.0, processor.busy_ms / self._player.end_ms),
+                "peak_memory_bytes": chip.trace.peak_bytes.get(name, {}).get("peak", 0),
+            }
+            for name, processor in chip.processors.items()
+        }
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Wakes, evictions, reloads, reshapes and cache traffic; zero where there were none."""
+        return self._player.chip.trace.counts.copy()
+
+    @cached_property
+    def estimates(self) -> list[str]:
+        sentences = ["Sharing, start-up, power and heat are estimates, not checked on silicon."]
+        for source in self._player.sources.values():
+            for bundle in dict.fromkeys(bundles_of_a_request(source.demand.work)):
+                sentences += estimates(
+                    self._player.script.system, bundle.problem, bundle.used_devices
+                )
+        return list(dict.fromkeys(sentences))
+
+    @cached_property
+    def requests(self) -> "pd.DataFrame":
+        """One row for each request, in order of arrival."""
+        import pandas as pd
+
+        sources = self._player.sources
+        frames = [pd.DataFrame(request_columns(source)) for source in sources.values()]
+        table = pd.concat(frames, ignore_index=True)
+        codes = np.repeat(range(len(frames)), [len(frame) for frame in frames])
+        names = pd.Categorical.from_codes(codes, pd.Index(list(sources)))
+        table.insert(0, "stream", pd.Series(names))
+        return table.sort_values("arrival_ms", kind="stable", ignore_index=True)
+
+    @cached_property
+    def samples(self) -> "pd.DataFrame":
+        """Mean power, clock and temperature for each period of the governor."""
+        import pandas as pd
+
+        return pd.DataFrame(self._samples)
+
+    def plot(self) -> "Figure":
+        """Latency, temperature, power and clock over time."""
+        from hetemu.plots.history import plot_history
+
+        return plot_history(f"{self.name} on {self.system}", self._player)
+
+    def gantt(self, window_s: tuple[float, float] | None = None) -> "Figure":
+        """Any stretch of the scenario; by default its first few requests."""
+        from hetemu.plots.gantt import gantt
+        from hetemu.plots.style import series_colours
+
+        window_ms = self._window_ms(window_s, CHART_REQUESTS)
+        replay = self._replay(window_ms)
+        spans = (span.shifted(-replay.epoch_ms) for span in replay.chip.trace.spans(kernels=False))
+        colours = series_colours(self.streams)
+        title = f"{self.name} on {self.system}"
+        return gantt(spans, list(self.devices), title, window_ms, colours)
+
+    def save_trace(self, path: PathLike, window_s: tuple[float, float] | None = None) -> Path:
+        """A window's spans and the whole scenario's counters, for ui.perfetto.dev."""
+        replay = self._replay(self._window_ms(window_s, TRACE_REQUESTS))
+        trace, epoch_ms = replay.chip.trace, replay.epoch_ms
+        counters = dict(trace.counters)
+        for name in ("power_w", "clock", "temperature_c"):
+            counters[name] = [(epoch_ms + s.at_ms, getattr(s, name)) for s in self._samples]
+        spans = trace.spans(kernels=len(trace.timings) <= 200)
+        streams = Span("phase", "streams", "phase", epoch_ms, epoch_ms + self._player.end_ms, {})
+        return perfetto.save_trace(
+            path, f"{self.name} on {self.system}", [streams, *spans], counters
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "scenario": self.name,
+            "system": self.system,
+            "duration_s": self.duration_s,
+            "startup_ms": self.startup_ms,
+            "energy_j": self.energy_j,
+            "peak_temperature_c": self.peak_temperature_c,
+            "lowest_clock": self.lowest_clock,
+            "streams": self.streams,
+            "devices": self.devices,
+            "counts": dict(sorted(self.counts.items())),
+            "estimates": self.estimates,
+            "warnings": self.warnings,
+        }
+
+    def page(self) -> Page:
+        return playback_page(self)
+
+    def _window_ms(
+        self, window_s: tuple[float, float] | None, requests: int
+    ) -> tuple[float, float]:
+        sources = self._player.sources.values()
+        arrivals_ms = np.sort(np.concatenate([source.log.arrival_ms for source in sources]))
+        if window_s is None:
+            first_ms = arrivals_ms[0] if len(arrivals_ms) else 0.0
+            later_ms = arrivals_ms[requests:][arrivals_ms[requests:] > first_ms]
+            return float(first_ms), float(later_ms[0] if len(later_ms) else self._player.end_ms)
+        start_ms, end_ms = (1000 * float(at_s) for at_s in window_s)
+        if not 0 <= start_ms < min(end_ms, self._player.end_ms) or not np.isfinite(end_ms):
+            raise InputError(
+                f"The window {window_s} must be a start and a later end, in seconds, and start "
+                f"within the scenario's {self.duration_s:g} s."
+            )
+        inside = np.count_nonzero((arrivals_ms >= start_ms) & (arrivals_ms < end_ms))
+        if inside > MAX_WINDOW_REQUESTS:
+            raise InputError(
+                f"The window {window_s} holds {inside:,} requests; the limit is "
+                f"{MAX_WINDOW_REQUESTS:,}. Choose a shorter one."
+            )
+        return start_ms, end_ms
+
+    def _replay(self, window_ms: tuple[float, float]) -> Player:
+        """Play again, recording every request that is under way at some moment of the window."""
+        start_ms, end_ms = window_ms
+        for source in self._player.sources.values():
+            arrivals_ms = np.array(source.log.arrival_ms)
+            reaches_ms = arrivals_ms + latencies_ms(source)
+            start_ms = min(start_ms, arrivals_ms[reaches_ms > window_ms[0]].min(initial=start_ms))
+        replay = Player(self._player.script, (start_ms, end_ms))
+        replay.play_window()
+        return replay

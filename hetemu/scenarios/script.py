@@ -1,0 +1,104 @@
+"""From a Scenario to the Script that the emulator plays."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from devices.catalog import load_system
+from devices.overrides import override
+from emulator.streams.demand import POLICIES, Demand, Policy, Request
+from emulator.streams.player import Script
+from hetemu.options import sort_options
+from hetemu.scenarios.arrival_file import read_arrivals_ms
+from hetemu.scenarios.joint import place_jointly
+from hetemu.scenarios.limits import expected_requests, refuse_too_many
+from hetemu.scenarios.spec import Scenario, Stream
+from hetemu.scenarios.workload import Workload
+from opgraph.errors import InputError
+
+
+def make_script(scenario: Scenario) -> tuple[Script, list[str]]:
+    """The script, and the warnings gathered on the way."""
+    runtime, _, parameters = sort_options(scenario.options)
+    system = override(load_system(scenario.system), parameters)
+    named = {key: value for key, value in scenario.options.items() if key not in parameters}
+    warnings: list[str] = []
+    times_ms = {stream.name: _times_ms(stream, warnings) for stream in scenario.streams}
+    # What follows from the rates alone is refused before any model is read.
+    refuse_too_many(scenario, system, expected_requests(scenario, times_ms, {}))
+    workloads = [Workload(stream, system, named) for stream in scenario.streams]
+    demands = [_demand(scenario, w, times_ms[w.stream.name]) for w in workloads]
+    service_ms = {demand.name: demand.service_ms for demand in demands}
+    requests = expected_requests(scenario, times_ms, service_ms)
+    refuse_too_many(scenario, system, requests)
+    policy = _checked(scenario.policy) if callable(scenario.policy) else POLICIES[scenario.policy]
+    script = Script(
+        system,
+        runtime,
+        demands,
+        1000 * scenario.duration_s,
+        scenario.seed,
+        policy,
+        scenario.cold_start,
+    )
+    if scenario.placement == "joint" and len(demands) > 1:
+        choices = [_choices(w, demand) for w, demand in zip(workloads, demands, strict=True)]
+        script = place_jointly(script, choices, requests)
+    for workload, demand in zip(workloads, script.demands, strict=True):
+        warnings += (f"{demand.name}: {text}" for text in workload.warnings(demand.work))
+    idle = (name for name, count in requests.items() if not count)
+    warnings += (f"{name}: no request arrives within duration_s." for name in idle)
+    return script, warnings
+
+
+def _times_ms(stream: Stream, warnings: list[str]) -> Sequence[float] | None:
+    if stream.arrivals_file is None:
+        return None
+    try:
+        times_ms, guesses = read_arrivals_ms(stream.arrivals_file)
+    except InputError as error:
+        raise InputError(f"Stream {stream.name!r}, key 'arrivals_file': {error}") from None
+    warnings += (f"{stream.name}: {guess}" for guess in guesses)
+    return times_ms
+
+
+def _demand(scenario: Scenario, workload: Workload, times_ms: Sequence[float] | None) -> Demand:
+    stream = workload.stream
+    stop_s = min(stream.stop_s or math.inf, math.inf if stream.after else scenario.duration_s)
+    return Demand(
+        name=stream.name,
+        work=workload.alone,
+        service_ms=workload.service_ms(workload.alone),
+        start_ms=1000 * stream.start_s,
+        stop_ms=1000 * stop_s,
+        rate_hz=stream.rate_hz,
+        poisson=stream.arrivals == "poisson",
+        times_ms=times_ms,
+        after=stream.after,
+        probability=stream.probability,
+        per_trigger=stream.per_trigger,
+        priority=stream.priority,
+        deadline_ms=stream.deadline_ms or math.inf,
+    )
+
+
+def _choices(workload: Workload, demand: Demand) -> list[Demand]:
+    return [replace(demand, work=work) for work in workload.alternatives()]
+
+
+def _checked(policy: Callable[..., Any]) -> Policy:
+    """A user's policy, whose faults become messages and whose ranks always compare."""
+    name = getattr(policy, "__name__", "function")
+
+    def rank(request: Request) -> tuple[float, ...]:
+        try:
+            value = policy(request)
+            return tuple(map(float, value if isinstance(value, tuple) else (value,)))
+        except Exception as error:
+            raise InputError(
+                f"The policy {name} failed on a request of {request.stream!r}: {error!r}. "
+                "It must return a number or a tuple of numbers; the lowest goes first."
+            ) from error
+
+    return rank

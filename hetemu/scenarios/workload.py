@@ -1,0 +1,146 @@
+"""From a Stream to what it runs: its model loaded, planned and compiled at each size it needs."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache, cached_property
+
+from devices.system import System
+from emulator.bundle import Bundle, compile_plan
+from emulator.streams.demand import Fixed, Generation, Varying
+from hetemu.case import Case, StrategyLike, make_case, parse_precision
+from hetemu.defaults import STRATEGY
+from hetemu.scenarios.spec import Generate, Stream, Vary
+from opgraph.errors import Error, InputError, PlanError
+from opgraph.graph import Graph
+
+KV_BUCKETS = 8
+"""A growing KV cache is compiled at this many lengths at most, and padded up to the next."""
+
+Work = Fixed | Varying | Generation
+
+
+class Workload:
+    def __init__(self, stream: Stream, system: System, options: Mapping[str, object]) -> None:
+        self.stream = stream
+        self._system = system
+        self._options = options
+
+    @cached_property
+    def alone(self) -> Work:
+        """The work as it would be placed with the chip to itself."""
+        if self.stream.generate:
+            return self._generation(self.stream.generate)
+        return self._work(self.stream.devices, self.stream.strategy or STRATEGY)
+
+    def alternatives(self) -> list[Work]:
+        """`alone` first; then, if the stream leaves the choice open, each device as its home."""
+        stream, host = self.stream, self._system.host
+        if stream.devices or stream.strategy or stream.generate:
+            return [self.alone]
+        by_placement = {_placement(self.alone): self.alone}
+        for device in self._system.devices:
+            try:
+                work = self._work(tuple(dict.fromkeys((device, host))), "armnn")
+            except PlanError:
+                continue
+            by_placement.setdefault(_placement(work), work)
+        return list(by_placement.values())
+
+    def warnings(self, work: Work) -> list[str]:
+        bundles = dict.fromkeys(bundles_of_a_request(work))
+        return list(dict.fromkeys(text for b in bundles for text in self._base.warnings(b)))
+
+    def service_ms(self, work: Work) -> float:
+        """One request with the chip to itself."""
+        latency_ms = cache(self._base.latency_ms)
+        return sum(map(latency_ms, bundles_of_a_request(work)))
+
+    @cached_property
+    def _base(self) -> Case:
+        """The stream's model at its largest size."""
+        vary = self.stream.vary
+        return self._case({vary.dim: max(vary.buckets or vary.choices)} if vary else {})
+
+    def _work(self, devices: Sequence[str] | None, strategy: StrategyLike) -> Fixed | Varying:
+        bundle = self._bundle(self._base, devices, strategy)
+        return (
+            self._varying(self.stream.vary, bundle, strategy) if self.stream.vary else Fixed(bundle)
+        )
+
+    def _varying(self, vary: Vary, largest: Bundle, strategy: StrategyLike) -> Varying:
+        @cache
+        def bundle_at(size: int) -> Bundle:
+            if size == max(vary.buckets or vary.choices):
+                return largest
+            return self._bundle(self._case({vary.dim: size}), None, strategy, like=largest)
+
+        return Varying(vary.choices, sorted(set(vary.buckets)), bundle_at)
+
+    def _generation(self, generate: Generate) -> Generation:
+        stream, strategy = self.stream, self.stream.strategy or STRATEGY
+        case = self._case({"tokens": generate.prompt_tokens, "past": 0})
+        prefill = self._bundle(case, generate.prefill_devices or stream.devices, strategy)
+        steps = generate.new_tokens - 1
+        per_bucket = max(32, math.ceil(steps / KV_BUCKETS))
+        decodes: list[Bundle] = []
+        for first in range(0, steps, per_bucket):
+            tokens = min(per_bucket, steps - first)
+            case = self._case({"tokens": 1, "past": generate.prompt_tokens + first + tokens - 1})
+            devices = generate.decode_devices or stream.devices
+            decodes += [self._bundle(case, devices, strategy, next(iter(decodes), None))] * tokens
+        return Generation(prefill, decodes)
+
+    def _case(self, dims: Mapping[str, int]) -> Case:
+        stream = self.stream
+        with self._naming("model"):
+            case = make_case(
+                stream.model,
+                self._system,
+                options=self._options,
+                shapes=stream.shapes,
+                dims={**stream.dims, **dims},
+            )
+            if not isinstance(case.model, Graph):
+                raise InputError("a cost table has devices of its own. Give a model.")
+        with self._naming("precision"):
+            return replace(case, precision=parse_precision(stream.precision))
+
+    def _bundle(
+        self,
+        case: Case,
+        devices: Sequence[str] | None,
+        strategy: StrategyLike,
+        like: Bundle | None = None,
+    ) -> Bundle:
+        """A runtime partitions a model once, so other sizes keep the plan of `like` if they can."""
+        devices = like.problem.devices if like else devices
+        case = replace(case, devices=tuple(devices) if devices else None)
+        with self._naming("devices"):
+            problem = case.problem
+        if like:
+            with suppress(PlanError):
+                return compile_plan(problem, like.plan)
+        with self._naming("strategy", InputError), self._naming("model", PlanError):
+            return case.bundle(strategy)
+
+    @contextmanager
+    def _naming(self, key: str, kind: type[Error] = Error) -> Iterator[None]:
+        try:
+            yield
+        except kind as error:
+            raise type(error)(f"Stream {self.stream.name!r}, key {key!r}: {error}") from None
+
+
+def bundles_of_a_request(work: Work) -> list[Bundle]:
+    """What one request runs, at the largest size."""
+    if isinstance(work, Fixed):
+        return [work.bundle]
+    if isinstance(work, Generation):
+        return [work.prefill, *work.decodes]
+    return [work.bundle_at(max(work.buckets or work.sizes))]
+
+
+def _placement(work: Work) -> frozenset[tuple[str, str]]:
+    return frozenset(bundles_of_a_request(work)[0].plan.placement.items())
