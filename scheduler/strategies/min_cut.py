@@ -110,7 +110,8 @@ def _charge_crossings(
             cut.charge([producer], [node[op] for op in tensor.consumers], times_ms[source, target])
         for place, nodes in readers.items():
             if place != target:
-                now_ms, moved_ms = times_ms[source, place], times_ms[target, place]
+                now_ms = times_ms[source, place]
+                moved_ms = now_ms if tensor.producer == HOST else times_ms[target, place]
                 cut.charge(nodes, [cut.move], min(now_ms, moved_ms))
                 cut.charge(nodes, [producer], moved_ms - now_ms)
                 # No cut can price this part exactly, so it is charged whatever the readers do.
