@@ -65,6 +65,10 @@ def _load_file(path: Path, sizes: Sizes) -> Graph | CostTable:
         _refuse_sizes(sizes, f"The cost table {path}")
         return read_cost_table(path)
     with _reading(str(path)):
+        if file_format == "tflite":
+            from opgraph.tflite_reader import read_tflite
+
+            return read_tflite(path, sizes)
         from opgraph.onnx_file import parse_structure
         from opgraph.onnx_reader import read_onnx
 

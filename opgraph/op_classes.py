@@ -12,8 +12,8 @@ _PER_OUTPUT = [
     (Kind.ELEMENTWISE, 3, "HardSwish RotaryEmbedding Softsign"),
     (Kind.ELEMENTWISE, 6, "AffineGrid"),
     (Kind.TRANSCENDENTAL, 1, """Acos Acosh Asin Asinh Atan Atanh BlackmanWindow Celu Cos Cosh Elu
-        Erf Exp Gelu HammingWindow HannWindow Log Pow Reciprocal Selu Sigmoid Sin Sinh Softplus
-        Sqrt Swish SwiGLU Tan Tanh"""),
+        Erf Exp Expm1 GeGLU Gelu HammingWindow HannWindow Log Log1p Pow Reciprocal Selu Sigmoid Sin
+        Sinh Softplus Sqrt Swish SwiGLU Tan Tanh"""),
     (Kind.TRANSCENDENTAL, 2, "Mish"),
     (Kind.NORMALIZATION, 3, "LpNormalization RMSNormalization"),
     (Kind.NORMALIZATION, 5, """GroupNormalization InstanceNormalization LayerNormalization
@@ -27,10 +27,10 @@ _PER_OUTPUT = [
     (Kind.GATHER, 0, "Scatter ScatterElements ScatterND TensorScatter"),
     (Kind.VIEW, 0, "BitCast Dropout Flatten Identity Reshape Squeeze Unsqueeze"),
     (Kind.CONVERT, 1, "Cast CastLike"),
-    (Kind.CONVERT, 2, "DequantizeLinear QuantizeLinear"),
+    (Kind.CONVERT, 2, "DequantizeLinear DequantizePacked QuantizeLinear Unpack"),
     (Kind.CONVERT, 4, "DynamicQuantizeLinear"),
-    (Kind.SERIAL, 10, """Bernoulli MelWeightMatrix Multinomial RandomNormal RandomNormalLike
-        RandomUniform RandomUniformLike"""),
+    (Kind.SERIAL, 10, """Bernoulli ImageDecoder MelWeightMatrix Multinomial RandomNormal
+        RandomNormalLike RandomUniform RandomUniformLike"""),
 ]  # fmt: skip
 
 _PER_INPUT = [
@@ -38,7 +38,8 @@ _PER_INPUT = [
         NegativeLogLikelihoodLoss ReduceLogSum ReduceMax ReduceMean ReduceMin ReduceProd
         ReduceSum"""),
     (Kind.REDUCTION, 2, "GlobalLpPool ReduceL1 ReduceL2 ReduceSumSquare"),
-    (Kind.SOFTMAX, 5, "ReduceLogSumExp SoftmaxCrossEntropyLoss"),
+    (Kind.SOFTMAX, 5, "LogCumSumExp ReduceLogSumExp SoftmaxCrossEntropyLoss"),
+    (Kind.CONVERT, 2, "Pack"),
     (Kind.SERIAL, 1, "Compress NonZero"),
     (Kind.SERIAL, 20, """RegexFullMatch StringConcat StringNormalizer StringSplit
         TfIdfVectorizer"""),

@@ -172,6 +172,29 @@ def _rnn(op: Operands, gates: int) -> Work:
     return recurrent(steps * directions, batch, features, hidden, gates)
 
 
+def _linear_attention(op: Operands) -> Work:
+    """Each token updates the state, a key by a value for each head, and then reads it."""
+    batch, steps, _ = op.shape(0)
+    key_width = op.shape(1)[-1] // op.attrs["kv_num_heads"]
+    updates = 2 if "delta" in op.attrs.get("update_rule", "gated_delta") else 1
+    macs = key_width * (op.written + updates * batch * steps * op.shape(2)[-1])
+    return Work(Kind.RECURRENT, macs, op.written, steps=max(steps, 1))
+
+
+def _causal_conv(op: Operands) -> Work:
+    batch, channels, spatial = op.image(op.outputs[0].shape)
+    kernel = op.shape(1)[2:]
+    ones = (1,) * len(kernel)
+    geometry = Geometry(batch, spatial, channels, channels, kernel, ones, ones, max(channels, 1))
+    return Work(Kind.CONV, op.written * math.prod(kernel), geometry=geometry)
+
+
+def _grouped_matmul(op: Operands) -> Work:
+    """Each row meets the weights of the groups chosen for it, and no others."""
+    columns = op.outputs[0].shape[-1]
+    return product(1, op.written // max(columns, 1), op.shape(0)[-1], columns)
+
+
 def _resize(op: Operands) -> Work:
     taps = {"linear": 4, "bilinear": 4, "cubic": 16}.get(op.attrs.get("mode", "nearest"), 1)
     return Work(Kind.RESIZE, other_ops=taps * op.written)
@@ -208,6 +231,9 @@ _RULES: dict[str, Callable[[Operands], Work]] = {
     "DeformConv": _deform_conv,
     "MatMul": _matmul,
     "Gemm": _gemm,
+    "GroupedMatMul": _grouped_matmul,
+    "CausalConvWithState": _causal_conv,
+    "LinearAttention": _linear_attention,
     "Einsum": _einsum,
     "Attention": _attention,
     "RNN": lambda op: _rnn(op, gates=1),
