@@ -1,0 +1,177 @@
+"""Small ONNX and TFLite files, written by the tests themselves."""
+
+import random
+
+import flatbuffers
+import numpy as np
+import onnx
+import onnxruntime
+import tflite
+
+
+def model(text, opset=20, **weights):
+    """A model in ONNX's text syntax. A weight is an array, or the shape of random floats."""
+    imports = f'"": {opset}, "com.microsoft": 1, "local": 1, "acme": 1'
+    proto = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> {text}")
+    draw = np.random.default_rng(0)
+    for name, value in weights.items():
+        array = draw.normal(0, 0.2, value).astype("f") if isinstance(value, tuple) else value
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
+    return proto
+
+
+def small_cnn():
+    """1,728 + 9,216 + 160 MACs, with a residual and the shape arithmetic of x.view(n, -1)."""
+    return model(
+        """cnn (float[1,3,4,4] x) => (float[1,10] y) {
+            [conv1] a = Conv<pads=[1,1,1,1]>(x, w1)
+            [relu1] b = Relu(a)
+            [widen] c = Conv<pads=[1,1,1,1]>(b, w2)
+            [gate] d = Sigmoid(c)
+            [add] e = Add(c, d)
+            [pool] f = GlobalAveragePool(e)
+            n = Shape<end=1>(f)
+            rest = Constant<value_ints=[-1]>()
+            target = Concat<axis=0>(n, rest)
+            [view] g = Reshape(f, target)
+            [fc] y = Gemm(g, w3)
+        }""",
+        w1=(4, 3, 3, 3), w2=(16, 4, 3, 3), w3=(16, 10),
+    )  # fmt: skip
+
+
+def saved(proto, path, **options):
+    onnx.save(proto, path, format="protobuf", **options)
+    return path
+
+
+def session(source, **settings):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    for name, value in settings.items():
+        setattr(options, name, value)
+    content = source.SerializeToString() if isinstance(source, onnx.ModelProto) else str(source)
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
+def types(graph):
+    return [op.type for op in graph.ops]
+
+
+def output_shapes(graph):
+    return [graph.tensors[name].shape for name in graph.outputs]
+
+
+def damaged(content, count, seed=0):
+    """The bytes with a few of them changed, or cut short."""
+    draw = random.Random(seed)
+    for _ in range(count):
+        changed = bytearray(content)
+        for _ in range(draw.choice([1, 1, 2, 4])):
+            at = draw.randrange(len(changed))
+            changed[at] = draw.choice([0, 1, 127, 255, changed[at] ^ 1, draw.randrange(256)])
+        yield bytes(changed[: draw.randrange(len(changed))] if draw.random() < 0.05 else changed)
+
+
+def tensor(name, shape, kind="FLOAT32", buffer=0, **fields):
+    return {
+        "Name": name, "Shape": list(shape), "Type": getattr(tflite.TensorType, kind),
+        "Buffer": buffer, **fields,
+    }  # fmt: skip
+
+
+def operator(code, inputs, outputs, options=None, **fields):
+    """`code` is a builtin's name, or else the name of a custom op."""
+    return {"code": code, "Inputs": inputs, "Outputs": outputs} | (
+        {"BuiltinOptionsType": getattr(tflite.BuiltinOptions, options)}
+        | {"BuiltinOptions": (options, fields)}
+        if options
+        else {}
+    )
+
+
+def subgraph(tensors, operators, inputs=(0,), outputs=None):
+    outputs = operators[-1]["Outputs"] if outputs is None else outputs
+    return {"Tensors": tensors, "Operators": operators, "Inputs": list(inputs), "Outputs": outputs}
+
+
+def tflite_bytes(*subgraphs, buffers=(), code_field="BuiltinCode"):
+    """Buffers are numbered from 1. Each is bytes, or a dict with `Offset` and `Size`."""
+    codes = list(dict.fromkeys(op["code"] for graph in subgraphs for op in graph["Operators"]))
+
+    def code(name):
+        number = getattr(tflite.BuiltinOperator, name, None)
+        custom = {"CustomCode": name} if number is None else {}
+        number = tflite.BuiltinOperator.CUSTOM if custom else number
+        return "OperatorCode", {
+            "DeprecatedBuiltinCode": min(number, 127),
+            code_field: number,
+        } | custom
+
+    def op(fields):
+        own = {key: value for key, value in fields.items() if key != "code"}
+        return "Operator", own | {"OpcodeIndex": codes.index(fields["code"])}
+
+    def graph(fields):
+        tensors = [("Tensor", each) for each in fields["Tensors"]]
+        operators = [op(each) for each in fields["Operators"]]
+        return "SubGraph", fields | {"Tensors": tensors, "Operators": operators}
+
+    stored = [{}, *({"Data": data} if isinstance(data, bytes) else data for data in buffers)]
+    root = {
+        "Version": 3,
+        "OperatorCodes": [code(name) for name in codes],
+        "Subgraphs": [graph(each) for each in subgraphs],
+        "Buffers": [("Buffer", fields) for fields in stored],
+    }
+    builder = flatbuffers.Builder()
+    builder.Finish(_written(builder, ("Model", root)), b"TFL3")
+    return bytes(builder.Output())
+
+
+def _written(builder, value):
+    """A table is a pair of its name in the schema and its fields."""
+    if isinstance(value, str):
+        return builder.CreateString(value)
+    if isinstance(value, bytes):
+        return builder.CreateByteVector(value)
+    if isinstance(value, tuple):
+        table, fields = value
+        written = {key: _written(builder, field) for key, field in fields.items()}
+        getattr(tflite, f"{table}Start")(builder)
+        for key, field in written.items():
+            getattr(tflite, f"{table}Add{key}")(builder, field)
+        return getattr(tflite, f"{table}End")(builder)
+    if not isinstance(value, list):
+        return value
+    if all(isinstance(item, int) for item in value):
+        return builder.CreateNumpyVector(np.array(value, np.int32))
+    offsets = [_written(builder, item) for item in value]
+    builder.StartVector(4, len(offsets), 4)
+    for offset in reversed(offsets):
+        builder.PrependUOffsetTRelative(offset)
+    return builder.EndVector()
+
+
+def small_tflite(**options):
+    """A strided convolution with a Relu, a depthwise one and a dense layer: 1,728 + 576 + 640."""
+    window = {"StrideH": 2, "StrideW": 2, "FusedActivationFunction": 1}
+    graph = subgraph(
+        [
+            tensor("image", (1, 8, 8, 3), ShapeSignature=[-1, 8, 8, 3]),
+            tensor("filters", (4, 3, 3, 3), buffer=1),
+            tensor("conv", (1, 4, 4, 4)),
+            tensor("taps", (1, 3, 3, 4), buffer=2),
+            tensor("depthwise", (1, 4, 4, 4)),
+            tensor("weights", (10, 64), "INT8", buffer=3),
+            tensor("scores", (1, 10)),
+        ],
+        [
+            operator("CONV_2D", [0, 1, -1], [2], "Conv2DOptions", **window),
+            operator(
+                "DEPTHWISE_CONV_2D", [2, 3, -1], [4], "DepthwiseConv2DOptions", StrideH=1, StrideW=1
+            ),
+            operator("FULLY_CONNECTED", [4, 5, -1], [6]),
+        ],
+    )
+    return tflite_bytes(graph, buffers=[b"a", b"b", b"c"], **options)
