@@ -35,7 +35,10 @@ PRECISION_ALIASES = {"float32": "fp32", "float": "fp32", "float16": "fp16", "w8a
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Case:
-    """`system` is None for a cost table or a ready Problem, which bring their own devices."""
+    """`system` is None for a cost table or a ready Problem, which bring their own devices.
+
+    `assume_supported` names ops that a device is taken to run though it refuses them.
+    """
 
     model: Graph | CostTable | Problem
     system: System | None
@@ -43,6 +46,7 @@ class Case:
     precision: Precision | None
     options: Options
     settings: Settings
+    assume_supported: Mapping[str, frozenset[str]] | None = None
 
     @cached_property
     def problem(self) -> Problem:
@@ -57,6 +61,7 @@ class Case:
             devices=self.devices,
             precision=self.precision,
             options=self.options,
+            assume_supported=self.assume_supported,
         )
 
     def plan(self, strategy: StrategyLike) -> Plan:

@@ -13,6 +13,10 @@ from hetemu.result import Run
 from hetemu.scenarios.playback import Playback
 from hetemu.scenarios.playing import play
 from hetemu.scenarios.spec import Scenario, Stream
+from hetemu.studies.compare import compare
+from hetemu.studies.comparison import Comparison
+from hetemu.studies.explain import Explanation, explain
+from hetemu.studies.survey import Survey, survey
 from opgraph.builder import Builder
 from opgraph.errors import DeviceError, Error, InputError, PlanError
 from opgraph.graph import Graph
@@ -24,8 +28,10 @@ __all__ = [
     "Backend",
     "Builder",
     "Chip",
+    "Comparison",
     "DeviceError",
     "Error",
+    "Explanation",
     "Graph",
     "InputError",
     "Plan",
@@ -36,8 +42,11 @@ __all__ = [
     "Scenario",
     "Segment",
     "Stream",
+    "Survey",
     "System",
+    "compare",
     "evaluate",
+    "explain",
     "inspect",
     "listing",
     "load",
@@ -48,4 +57,5 @@ __all__ = [
     "register_backend",
     "save_system",
     "simulate",
+    "survey",
 ]

@@ -9,7 +9,7 @@ from devices.accuracy import LatencyRange, estimates, latency_range
 from devices.problem import Problem
 from emulator.memory.arena import symbol_table
 from emulator.single import Outcome
-from emulator.timing import Span
+from emulator.timing import Span, Timing
 from hetemu.case import Case
 from hetemu.placement import Baseline, fallbacks, runtime_baseline
 from hetemu.plan_file import save_plan
@@ -34,14 +34,15 @@ COUNTS = ("primitive_hits", "primitive_misses", "primitive_blob_hits", "registra
 class Run(Shown):
     """Start-up, a first inference and a warm one. Unless they say otherwise, figures are warm."""
 
-    def __init__(self, case: Case, outcome: Outcome) -> None:
+    def __init__(self, case: Case, outcome: Outcome, plan: Plan | None = None) -> None:
         self._case = case
         self._outcome = outcome
         self._bundle = outcome.warm.bundle
         self.problem: Problem = case.problem
-        self.plan: Plan = self._bundle.plan
+        self.plan: Plan = plan or self._bundle.plan
         self.model: str = self.problem.name
         self.system: str | None = case.system.name if case.system else None
+        self.title: str = f"{self.model} on {self.system}" if self.system else self.model
         self.latency_ms: float = outcome.warm.latency_ms
         self.startup_ms: float = outcome.startup_ms
         self.first_run_ms: float = outcome.first.latency_ms
@@ -140,8 +141,7 @@ class Run(Shown):
 
         phase = resolve_name(phase, ("warm", "first", "startup"), "phase")
         spans, length_ms, what = self._phase(phase)
-        where = f" on {self.system}" if self.system else ""
-        title = f"{self.model}{where}, {self.plan.strategy}: {what} {show_ms(length_ms)}"
+        title = f"{self.title}, {self.plan.strategy}: {what} {show_ms(length_ms)}"
         return gantt(spans, self.problem.devices, title, window_ms or (0.0, length_ms))
 
     def plot_memory(self) -> "Figure":
@@ -160,8 +160,7 @@ class Run(Shown):
         for timing in trace.timings:
             span = Span("phase", timing.label, "phase", timing.begin_ms, timing.end_ms, {})
             phases.append(span.shifted(timing.epoch_ms))
-        title = f"{self.model} on {self.system}" if self.system else self.model
-        return perfetto.save_trace(path, title, [*phases, *trace.spans()], trace.counters)
+        return perfetto.save_trace(path, self.title, [*phases, *trace.spans()], trace.counters)
 
     def save_plan(self, path: PathLike) -> Path:
         """The plan as a file that can be edited, and replayed with `plan=` or `--plan`."""
@@ -217,3 +216,13 @@ class Run(Shown):
         handles = [span for span in outcome.trace.spans(kernels=False) if span.category == "handle"]
         spans = [span._replace(lane=span.lane.removesuffix(" runtime")) for span in handles]
         return spans, self.startup_ms, "start-up"
+
+
+def timing_of(run: Run) -> Timing:
+    """The warm inference, for the studies and views that look further than a Run's figures."""
+    return run._outcome.warm
+
+
+def timeline_of(run: Run, name: str) -> tuple[str, list[Span]]:
+    """A title and the spans, for one of several timelines side by side."""
+    return f"{name}: {show_ms(run.latency_ms)}", list(timing_of(run).spans())

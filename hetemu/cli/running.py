@@ -7,6 +7,7 @@ import typer
 import hetemu
 from hetemu.cli import common
 from hetemu.defaults import STRATEGY
+from opgraph.errors import InputError
 
 app = typer.Typer()
 
@@ -33,8 +34,17 @@ def run(
     ] = None,
     as_json: common.JsonFlag = False,
 ) -> None:
-    """Partition a model and simulate it."""
+    """Partition a model and simulate it. With --system all, rank the catalog's chips."""
     options, sizes = common.options_of(set_, objective), common.sizes_of(shape, dim)
+    if system and system.strip().casefold() == "all":
+        _refuse_for_all_systems(
+            plan=plan, save_plan=save_plan, trace=trace, plot_memory=plot_memory
+        )
+        chips = hetemu.survey(model, None, strategy, devices, precision, options=options, **sizes)
+        if plot:
+            chips.plot().save(plot)
+        common.show(chips, as_json, {"chart": plot})
+        return
     result = hetemu.simulate(
         model, system, strategy, devices, precision, plan=plan, options=options, **sizes
     )
@@ -48,6 +58,12 @@ def run(
         result.save_plan(save_plan)
     saved = {"chart": plot, "arenas": plot_memory, "trace": trace, "plan": save_plan}
     common.show(result, as_json, saved)
+
+
+def _refuse_for_all_systems(**flags: object) -> None:
+    for name, value in flags.items():
+        if value:
+            raise InputError(f"--{name.replace('_', '-')} needs one system, not --system all.")
 
 
 @app.command()

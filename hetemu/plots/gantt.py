@@ -44,9 +44,27 @@ def gantt(
     (axes,) = new_axes(figure)
     draw_lanes(axes, shown, devices, window_ms, stream_colours)
     set_title(axes, title)
-    entries = legend_entries(shown, devices, stream_colours)
-    figure.legend(handles=entries, loc="outside lower center", ncols=6, frameon=False, fontsize=9)
+    _add_legend(figure, legend_entries(shown, devices, stream_colours))
     return figure
+
+
+def gantts(panels: Sequence[tuple[str, list[Span]]], devices: Sequence[str]) -> Figure:
+    """Titled timelines, one above the other, on the same time axis."""
+    every_span = [span for _, spans in panels for span in spans]
+    window_ms = 0.0, max((span.end_ms for span in every_span), default=0.0)
+    rows = [len(lanes_of(spans, devices)) for _, spans in panels]
+    figure = new_figure(10, 0.9 + 0.4 * len(panels) + 0.28 * sum(rows))
+    all_axes = new_axes(figure, len(panels), sharex=True, height_ratios=rows)
+    for axes, (title, spans) in zip(all_axes, panels, strict=True):
+        draw_lanes(axes, spans, devices, window_ms)
+        set_title(axes, title)
+        axes.label_outer()
+    _add_legend(figure, legend_entries(every_span, devices))
+    return figure
+
+
+def _add_legend(figure: Figure, entries: list[Patch]) -> None:
+    figure.legend(handles=entries, loc="outside lower center", ncols=6, frameon=False, fontsize=9)
 
 
 def lanes_of(spans: Iterable[Span], devices: Sequence[str]) -> dict[str, list[Span]]:

@@ -9,8 +9,9 @@ from typing import Any
 import matplotlib.figure
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from hetemu.views.page import printable
+from hetemu.views.page import printable, show_number
 from opgraph.errors import InputError
 from opgraph.files import PathLike, write_atomically
 
@@ -86,3 +87,14 @@ def label(text: object, most: int = 60) -> str:
 
 def set_title(axes: Axes, text: str) -> None:
     axes.set_title(label(text, 110), loc="left", fontsize=11)
+
+
+def log_scale(axes: Axes, side: str) -> None:
+    """A logarithmic axis that reads 1, 2, 5 and not in powers of ten, where there is room."""
+    axes.set(**{f"{side}scale": "log"})
+    axis = axes.xaxis if side == "x" else axes.yaxis
+    low, high = axis.get_view_interval()
+    steps = (1,) if high > 2000 * low else (1, 2, 5) if high > 6 * low else (1, 1.5, 2, 3, 5, 7)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=99))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: show_number(value)))
+    axis.set_minor_formatter(NullFormatter())

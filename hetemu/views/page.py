@@ -4,7 +4,7 @@ Everything in a Page is text: nothing in it is ever read as markup.
 """
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from typing import Literal, NamedTuple
@@ -89,9 +89,17 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
+def show_number(value: float) -> str:
+    """Three significant digits, or a whole number past a thousand."""
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{float(f'{value:.3g}'):g}"
+
+
 def show_ms(time_ms: float) -> str:
-    """Three significant digits, or whole milliseconds past a thousand."""
-    return f"{time_ms:,.0f} ms" if time_ms >= 999.5 else f"{float(f'{time_ms:.3g}'):g} ms"
+    return f"{show_number(time_ms)} ms"
+
+
+def show_range_ms(low_ms: float, high_ms: float) -> str:
+    return f"{show_number(low_ms)} to {show_ms(high_ms)}"
 
 
 def show_bytes(size_bytes: float) -> str:
@@ -103,6 +111,17 @@ def show_bytes(size_bytes: float) -> str:
 
 def show_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def show_names(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+
+
+def show_shares(parts: Mapping[str, float]) -> str:
+    """Each part's share of the sum, leaving out those that round to nothing."""
+    total = sum(parts.values())
+    shares = ((name, value / total) for name, value in parts.items() if value > 0)
+    return ", ".join(f"{name} {share:.0%}" for name, share in shares if share >= 0.005)
 
 
 def _rich(block: Line | Table) -> RenderableType:

@@ -2,7 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from hetemu.views.page import Page, show_bytes, show_count, show_ms
+from hetemu.views.page import (
+    Page,
+    show_bytes,
+    show_count,
+    show_ms,
+    show_names,
+    show_range_ms,
+    show_shares,
+)
 
 if TYPE_CHECKING:
     from hetemu.result import Run
@@ -12,9 +20,8 @@ MAX_FALLBACKS = 4
 
 def run_page(run: "Run", range_note: str) -> Page:
     page = Page()
-    where = f" on {run.system}" if run.system else ""
     note = f" ({run.plan.note})" if run.plan.note else ""
-    page.say(f"{run.model}{where}, partitioned by {run.plan.strategy}{note}", "title")
+    page.say(f"{run.title}, partitioned by {run.plan.strategy}{note}", "title")
     _answer(page, run)
     _devices(page, run)
     _fallbacks(page, run)
@@ -24,18 +31,19 @@ def run_page(run: "Run", range_note: str) -> Page:
     return page
 
 
+def latency_line(run: "Run") -> str:
+    spread = f" (8 times in 10: {show_range_ms(*run.latency_range_ms)})" if run.system else ""
+    return f"Latency {show_ms(run.latency_ms)}{spread}"
+
+
 def _answer(page: Page, run: "Run") -> None:
-    low_ms, high_ms = run.latency_range_ms
-    spread = f" (8 times in 10: {show_ms(low_ms)[:-3]} to {show_ms(high_ms)})" if run.system else ""
-    page.say(f"Latency {show_ms(run.latency_ms)}{spread}", "answer")
+    page.say(latency_line(run), "answer")
     if run.system:
         page.say(
             f"Start-up {show_ms(run.startup_ms)}, first run {show_ms(run.first_run_ms)}, "
             f"{run.energy_mj:,.{1 if run.energy_mj < 100 else 0}f} mJ per inference (estimates)"
         )
-    shares = ((part, ms / run.latency_ms) for part, ms in run.breakdown_ms.items() if ms > 0)
-    parts = (f"{part} {share:.0%}" for part, share in shares if share >= 0.005)
-    page.say(f"Critical path: {', '.join(parts) or 'nothing to run'}")
+    page.say(f"Critical path: {show_shares(run.breakdown_ms) or 'nothing to run'}")
     if run.baseline and run.baseline.strategy != run.plan.strategy:
         strategy, latency_ms = run.baseline
         page.say(f"A runtime's own partitioner ({strategy}) gets {show_ms(latency_ms)}")
@@ -58,8 +66,7 @@ def _devices(page: Page, run: "Run") -> None:
 def _fallbacks(page: Page, run: "Run") -> None:
     preferred = run.problem.devices[0]
     for group in run.fallbacks[:MAX_FALLBACKS]:
-        types = ", ".join(group["types"][:3]) + (", ..." if len(group["types"]) > 3 else "")
-        ops = f"{show_count(len(group['ops']), 'op')} ({types})"
+        ops = f"{show_count(len(group['ops']), 'op')} ({show_names(group['types'])})"
         page.say(f"{ops} fell back from {preferred} to {group['device']}: {group['reason']}")
     if len(run.fallbacks) > MAX_FALLBACKS:
         page.say(f"{len(run.fallbacks) - MAX_FALLBACKS} more causes; `explain` gives them all.")

@@ -1,0 +1,100 @@
+"""What else would help: each change is tried in the emulator."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from devices.overrides import override
+from emulator.single import emulate
+from hetemu.case import Case, StrategyLike
+from hetemu.result import Run, timing_of
+from hetemu.studies.blockers import gain_ms
+from opgraph.graph import Graph, Precision
+
+NARROWER: dict[Precision, tuple[Precision, ...]] = {
+    "fp32": ("fp16", "w8a16", "int8"),
+    "fp16": ("w8a16", "int8"),
+    "w8a16": ("int8",),
+    "int8": ("fp16",),
+}
+"""What is worth trying. An int8 model can gain from float where it is left to a GPU."""
+
+SWITCHES = {
+    "shared_buffers": (True, "Share buffers with the devices"),
+    "fusion": (True, "Let the backends fuse ops"),
+    "lowering": (True, "Let the backends lower ops"),
+    "sub_tensors": (True, "Write a Concat's inputs in place"),
+    "executor": ("parallel", "Run devices in parallel"),
+}
+
+
+class Advice(NamedTuple):
+    """One change, the flag that makes it, and how much it takes off the latency or the start-up."""
+
+    change: str
+    flag: str
+    figure: str
+    before_ms: float
+    gain_ms: float
+    within_error: bool
+
+
+def advise(case: Case, strategy: StrategyLike, run: Run) -> list[Advice]:
+    """Gains in latency, largest first, and then those in start-up, which is paid only once."""
+    advice = [
+        _latency(run, change, flag, run.latency_ms, gain_ms(run.latency_ms, changed, strategy))
+        for change, flag, changed in _changes(case, run)
+    ]
+    advice += _better_split(case, run)
+    return sorted(advice, key=lambda item: -item.gain_ms) + _warm_cache(case, run)
+
+
+def _changes(case: Case, run: Run) -> Iterator[tuple[str, str, Case]]:
+    if case.system is None or not isinstance(case.model, Graph):
+        return
+    for precision in NARROWER[case.precision or case.model.precision]:
+        converted = replace(case, precision=precision)
+        yield f"Convert to {precision}", f"--precision {precision}", converted
+    for name, (value, change) in SWITCHES.items():
+        if getattr(case.options, name) != value:
+            switched = replace(case, options=case.options.model_copy(update={name: value}))
+            yield change, f"--set {name}={str(value).lower()}", switched
+    for name in case.problem.devices:
+        if case.system.devices[name].performance_mode != "burst":
+            key = f"{name}.performance_mode"
+            faster = replace(case, system=override(case.system, {key: "burst"}))
+            yield f"Run {name} in burst mode", f"--set {key}=burst", faster
+
+
+def _better_split(case: Case, run: Run) -> list[Advice]:
+    """`auto` against the strategy in use or, if that is `auto`, against the runtime's own."""
+    if run.plan.strategy != "auto":
+        name, before_ms = run.plan.strategy, run.latency_ms
+        won_ms = gain_ms(before_ms, case, "auto")
+    elif run.baseline:
+        name, before_ms = run.baseline
+        won_ms = max(0.0, round(before_ms - run.latency_ms, 9))
+    else:
+        return []
+    return [_latency(run, f"Split by auto, not by {name}", "--strategy auto", before_ms, won_ms)]
+
+
+def _warm_cache(case: Case, run: Run) -> list[Advice]:
+    if case.system is None or case.options.context_cache == "warm":
+        return []
+    options = case.options.model_copy(update={"context_cache": "warm"})
+    won_ms = max(
+        0.0, run.startup_ms - emulate(timing_of(run).bundle, case.system, options).startup_ms
+    )
+    change, flag = "Load compiled graphs from a cache", "--set context_cache=warm"
+    within_error = won_ms < _error(run) * run.startup_ms
+    return [Advice(change, flag, "startup_ms", run.startup_ms, won_ms, within_error)]
+
+
+def _latency(run: Run, change: str, flag: str, before_ms: float, won_ms: float) -> Advice:
+    return Advice(change, flag, "latency_ms", before_ms, won_ms, won_ms < _error(run) * before_ms)
+
+
+def _error(run: Run) -> float:
+    """The share by which the real latency may lie below the simulated one."""
+    return 1 - run.latency_range_ms[0] / run.latency_ms if run.latency_ms else 0.0

@@ -1,0 +1,74 @@
+"""What keeps ops off the preferred device, and what removing each cause would win back."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from devices.problem import Problem
+from hetemu.case import Case, StrategyLike
+from hetemu.placement import runtime_baseline
+from hetemu.result import Run
+from opgraph.errors import DeviceError, PlanError
+
+MAX_WORDINGS = 3
+
+
+class Blocker(NamedTuple):
+    """Ops that one rule refuses. Fixing it recovers time under this strategy and the runtime's."""
+
+    ops: list[str]
+    types: list[str]
+    device: str
+    reason: str
+    recoverable_ms: float
+    runtime_recoverable_ms: float | None
+
+
+def find_blockers(case: Case, strategy: StrategyLike, run: Run) -> list[Blocker]:
+    """Largest first. Each is priced by planning again as if the device took its ops."""
+    blockers = [blocker(case, strategy, run, ops) for ops in _causes(case.problem)]
+    return sorted(blockers, key=lambda b: (-b.recoverable_ms, -(b.runtime_recoverable_ms or 0)))
+
+
+def refused_ops(problem: Problem) -> list[int]:
+    return sorted(op for op, device in problem.reasons if device == 0)
+
+
+def blocker(case: Case, strategy: StrategyLike, run: Run, ops: Collection[int]) -> Blocker:
+    problem = case.problem
+    names = [problem.ops[op] for op in ops]
+    types = sorted({problem.op_types[op] for op in ops})
+    reason = _wording(problem.reasons[op, 0] for op in ops)
+    recovered_ms, runtime_ms = 0.0, None
+    # A cost table gives no time for an op that a device refuses, so there is nothing to try.
+    if case.system is not None:
+        fixed = replace(case, assume_supported={problem.devices[0]: frozenset(names)})
+        recovered_ms = gain_ms(run.latency_ms, fixed, strategy)
+        if run.baseline and (after := runtime_baseline(fixed)):
+            runtime_ms = max(0.0, run.baseline.latency_ms - after.latency_ms)
+    return Blocker(names, types, problem.devices[0], reason, recovered_ms, runtime_ms)
+
+
+def gain_ms(before_ms: float, case: Case, strategy: StrategyLike) -> float:
+    """What planning a changed case wins: nothing where it is slower, or cannot run."""
+    try:
+        won_ms = before_ms - case.latency_ms(case.bundle(strategy))
+    except (PlanError, DeviceError):
+        return 0.0
+    return won_ms if won_ms > 1e-9 * before_ms else 0.0
+
+
+def _causes(problem: Problem) -> list[list[int]]:
+    """Refusals that differ only in the offending rank or size come from one rule."""
+    groups: dict[str, list[int]] = {}
+    for op in refused_ops(problem):
+        rule = re.sub(r"\b\d[\d,.]*( ?[kMG]i?B)?\b", "#", problem.reasons[op, 0])
+        groups.setdefault(rule, []).append(op)
+    return list(groups.values())
+
+
+def _wording(reasons: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(reasons))
+    more = len(distinct) - MAX_WORDINGS
+    return " ".join(distinct[:MAX_WORDINGS]) + (f" And {more} more like it." if more > 0 else "")

@@ -1,0 +1,122 @@
+"""One model on many chips, ranked."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from devices.catalog import load_system, system_names
+from hetemu.api import simulate
+from hetemu.case import Names, StrategyLike, SystemLike
+from hetemu.defaults import STRATEGY
+from hetemu.result import Run
+from hetemu.views.page import Page, Shown, show_ms, show_range_ms
+from opgraph.errors import Error, InputError
+from opgraph.graph import Graph
+from opgraph.load import load
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hetemu.plots.style import Figure
+
+IMAGINARY_SYSTEMS = ("teaching",)
+
+
+class Survey(Shown):
+    """`runs` holds each chip's Run, fastest first; `failures` says why the others have none."""
+
+    def __init__(self, graph: Graph, runs: Sequence[Run], failures: Mapping[str, str]) -> None:
+        self._graph = graph
+        self.runs = {str(run.system): run for run in sorted(runs, key=lambda r: r.latency_ms)}
+        self.failures = dict(failures)
+
+    @cached_property
+    def results(self) -> "pd.DataFrame":
+        """One row for each chip that runs the model."""
+        import pandas as pd
+
+        return pd.DataFrame(self._rows)
+
+    def plot(self) -> "Figure":
+        """Each chip's latency with its range."""
+        from hetemu.plots.ranking import plot_ranges
+
+        ranges_ms = {
+            name: (run.latency_range_ms[0], run.latency_ms, run.latency_range_ms[1])
+            for name, run in self.runs.items()
+        }
+        return plot_ranges(ranges_ms, self._graph.name)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "model": self._graph.name,
+            "results": self._rows,
+            "failures": self.failures,
+            "warnings": list(self._graph.warnings),
+        }
+
+    def page(self) -> Page:
+        page = Page()
+        page.say(f"{self._graph.name}: chips by latency", "title")
+        rows = [
+            [
+                row["system"],
+                show_ms(row["latency_ms"]),
+                show_range_ms(*row["latency_range_ms"]) + " *"[not row["latency_range_validated"]],
+                ", ".join(f"{device} {kind}" for device, kind in row["devices"].items()),
+                f"{row['fallback_ops']:,}",
+            ]
+            for row in self._rows
+        ]
+        page.table(["system", "latency", "8 times in 10", "runs on", "fell back"], rows, "lrrlr")
+        if not all(row["latency_range_validated"] for row in self._rows):
+            page.say("* Not validated: the plan mixes devices, or rests on estimates.", "note")
+        for name, reason in self.failures.items():
+            page.say(f"{name} cannot run it: {reason}", "warning")
+        page.warn(self._graph.warnings)
+        return page
+
+    @cached_property
+    def _rows(self) -> list[dict[str, Any]]:
+        return [_row(run) for run in self.runs.values()]
+
+
+def survey(
+    graph: Any,
+    systems: Sequence[SystemLike] | None = None,
+    strategy: StrategyLike = STRATEGY,
+    devices: Names = None,
+    precision: str | None = None,
+    *,
+    options: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> Survey:
+    """Simulate one model on each of `systems`, or on every real chip in the catalog."""
+    model = load(graph, shapes=shapes, dims=dims)
+    if not isinstance(model, Graph):
+        raise InputError(f"{model.name} brings its own devices, so no chip changes its time.")
+    real = [name for name in system_names() if name not in IMAGINARY_SYSTEMS]
+    listed = [systems] if isinstance(systems, str) else systems or real
+    runs, errors = [], {}
+    for system in [load_system(system) for system in listed if system is not None]:
+        try:
+            runs.append(simulate(model, system, strategy, devices, precision, options=options))
+        except Error as error:
+            errors[system.name] = error
+    if not runs:
+        raise next(iter(errors.values()))
+    return Survey(model, runs, {name: str(error) for name, error in errors.items()})
+
+
+def _row(run: Run) -> dict[str, Any]:
+    facts = run.to_dict()
+    used = {segment.device for segment in run.plan.segments}
+    precisions = zip(run.problem.devices, run.problem.terms, strict=True)
+    keys = ("system", "latency_ms", "latency_range_ms", "latency_range_validated")
+    return {key: facts[key] for key in keys} | {
+        "devices": {name: terms.precision for name, terms in precisions if name in used},
+        "fallback_ops": sum(len(group["ops"]) for group in run.fallbacks),
+        **{key: facts[key] for key in ("startup_ms", "energy_mj", "estimates", "warnings")},
+    }
