@@ -1,5 +1,8 @@
 """A Problem as a JSON file, saved without loss and checked when it is read."""
 
+import codecs
+import os
+import re
 from dataclasses import fields
 from itertools import chain, pairwise
 from pathlib import Path
@@ -27,6 +30,7 @@ FORMAT = "hetemu-problem"
 VERSION = 1
 MAX_FILE_BYTES = 2**29
 _LARGEST = 1e30
+_MARK = re.compile(rb'"format"\s*:\s*"hetemu-problem"')
 
 _Time = Annotated[float, Field(ge=0, le=_LARGEST)]
 _Tables = tuple[tuple[tuple[_Time, ...], ...], ...]
@@ -139,6 +143,9 @@ class _Stored(BaseModel):
 
 
 def save_problem(problem: Problem, path: PathLike) -> Path:
+    """Write a Problem as JSON, without loss. Every command takes the file as a model."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"A Problem is needed, not {problem!r:.60}. Call hetemu.problem() first.")
     values = {field.name: getattr(problem, field.name) for field in fields(Problem)}
     values |= {
         "format": FORMAT,
@@ -155,7 +162,25 @@ def save_problem(problem: Problem, path: PathLike) -> Path:
         raise InputError(f"Cannot save {problem!r}: {_first_fault(error)}.") from None
 
 
+def is_saved_problem(source: object) -> bool:
+    """Whether this is the path of a file that `save_problem` wrote, even if reformatted since."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    try:
+        file = Path(source).expanduser()
+        if not file.is_file():
+            return False
+        with file.open("rb") as stream:
+            head = stream.read(256)
+            is_json = head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
+            return is_json and bool(_MARK.search(head + stream.read(MAX_FILE_BYTES)))
+    except (OSError, RuntimeError):
+        return False
+
+
 def load_problem(path: PathLike) -> Problem:
+    """Read what `save_problem` wrote."""
+    path = os.path.expanduser(path)  # noqa: PTH111 (Path's raises for an unknown user)
     try:
         stored = _Stored.model_validate_json(read_text(path, MAX_FILE_BYTES))
     except ValidationError as error:

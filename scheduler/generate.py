@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import pairwise
 from math import isqrt
+from numbers import Integral, Real
 from random import Random
 
 import numpy as np
@@ -13,6 +14,7 @@ from scheduler.order import topological
 
 MEAN_TIME_MS = 20.0
 MAX_OPS = 1_000_000
+MAX_CROSSINGS = 25_000_000
 
 _Edges = list[tuple[int, int]]
 
@@ -30,11 +32,13 @@ def generate(
 ) -> Problem:
     """A cost table in the manner of Topcuoglu et al. (2002), in whole milliseconds.
 
+    `shape` is layered, fork-join or series-parallel.
+
     An op's time on each device lies within `heterogeneity` / 2 of its own mean, as a fraction.
     `communication` is the mean crossing, and `launch` the mean launch, over the mean op time.
     Each device but the last refuses an op with probability `unsupported`.
     """
-    shape = resolve_name(shape, SHAPES, "shape")
+    shape = resolve_name(str(shape).replace("_", "-"), SHAPES, "shape")
     for name, value, low, high in (
         ("ops", ops, 1, MAX_OPS),
         ("devices", devices, 1, 64),
@@ -44,9 +48,13 @@ def generate(
         ("unsupported", unsupported, 0, 1),
         ("seed", seed, 0, 2**63),
     ):
-        if not low <= value <= high:
-            raise InputError(f"{name} is {value}. Give a value from {low} to {high:,}.")
-    edges = SHAPES[shape](ops, Random(seed))
+        whole = name in ("ops", "devices", "seed")
+        if not isinstance(value, Integral if whole else Real) or not low <= value <= high:
+            kind = "a whole number" if whole else "a number"
+            raise InputError(f"{name} is {value!r}. Give {kind} from {low} to {high:,}.")
+    if ops * (devices + 1) ** 2 > MAX_CROSSINGS:
+        raise InputError(f"{ops:,} ops on {devices} devices are too many. Lower either.")
+    edges = SHAPES[shape](ops, Random(int(seed)))
     random = np.random.default_rng(seed)
     means_ms = random.uniform(0.25, 1.75, (ops, 1)) * MEAN_TIME_MS
     spread = random.uniform(-0.5, 0.5, (ops, devices)) * heterogeneity

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 
@@ -71,8 +72,10 @@ def _name(value: object, names: Sequence[str]) -> str:
 
 
 def _call(strategy: Strategy, problem: Problem) -> object:
+    # A copy with caches of its own, so that a strategy that edits it cannot change its own score.
+    own = replace(problem, times_ms=problem.times_ms.copy(), crossing_ms=problem.crossing_ms.copy())
     try:
-        return strategy.function(problem)
+        return strategy.function(own)
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)[1:]
         where = f" at line {frames[0].lineno} of {Path(frames[0].filename).name}" if frames else ""

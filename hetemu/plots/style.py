@@ -72,6 +72,12 @@ def series_colours(names: Iterable[str]) -> dict[str, str]:
     return {name: SERIES_COLOURS[index % len(SERIES_COLOURS)] for index, name in enumerate(names)}
 
 
+def series_style(index: int) -> dict[str, Any]:
+    """A colour and a dash, for lines that may outnumber the colours."""
+    lap, colour = divmod(index, len(SERIES_COLOURS))
+    return {"color": SERIES_COLOURS[colour], "linestyle": ("-", "--", ":", "-.")[lap % 4]}
+
+
 def ink(background: str) -> str:
     """Black or white, whichever reads better on a colour."""
     red, green, blue = to_rgb(background)

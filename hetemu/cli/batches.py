@@ -1,0 +1,118 @@
+"""`hetemu bench` and `hetemu sweep`."""
+
+import sys
+from typing import Annotated, TypeAlias
+
+import typer
+
+import hetemu
+from hetemu.cli import common
+from hetemu.defaults import STRATEGY
+
+app = typer.Typer()
+
+VaryFlag: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option("--vary", metavar="KEY=VALUES", help="An axis: a,b,c or LOW:HIGH:COUNT[:log]."),
+]
+JobsFlag: TypeAlias = Annotated[
+    int | None, typer.Option("--jobs", help="Processes at once.", show_default="one per core")
+]
+TimeoutFlag: TypeAlias = Annotated[
+    float, typer.Option("--timeout", metavar="SECONDS", help="A job fails after this long.")
+]
+StoreFlag: TypeAlias = Annotated[
+    str | None, common.file_flag("--store", "Keep each result here, and resume from it.")
+]
+ClusterFlag: TypeAlias = Annotated[
+    str | None, typer.Option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler.")
+]
+CsvFlag: TypeAlias = Annotated[str | None, common.file_flag("--csv", "Save every row.")]
+
+
+@app.command()
+def bench(
+    suite: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="quick, dags, layered, fork-join, series-parallel, models, fallbacks; or models.",
+            show_default="quick",
+        ),
+    ] = None,
+    strategies: Annotated[str | None, typer.Option(help="Only these: heft,peft.")] = None,
+    strategy: Annotated[
+        list[str] | None, typer.Option(help="One more: a name, or file.py:function.")
+    ] = None,
+    vary: VaryFlag = None,
+    set_: common.SetFlag = None,
+    objective: common.ObjectiveFlag = None,
+    perturb: Annotated[
+        int, typer.Option(metavar="DRAWS", help="Score again, with costs off by their known error.")
+    ] = 0,
+    jobs: JobsFlag = None,
+    timeout: TimeoutFlag = 60,
+    store: StoreFlag = None,
+    cluster: ClusterFlag = None,
+    csv: CsvFlag = None,
+    plot: common.PlotFlag = None,
+    as_json: common.JsonFlag = False,
+) -> None:
+    """Rank strategies over a suite of problems."""
+    result = hetemu.bench(
+        suite[0] if suite and len(suite) == 1 else suite or "quick",
+        strategies,
+        add=strategy,
+        vary=common.pairs(vary, "--vary", "ops=20,50"),
+        options=common.options_of(set_, objective),
+        perturb=perturb,
+        jobs=jobs,
+        timeout_s=timeout,
+        store=store,
+        cluster=cluster,
+        progress=sys.stderr.isatty(),
+    )
+    if csv:
+        result.save_csv(csv)
+    if plot:
+        result.plot().save(plot)
+    common.show(result, as_json, {"rows": csv, "chart": plot})
+
+
+@app.command()
+def sweep(
+    model: common.Model,
+    vary: VaryFlag = None,
+    system: common.SystemFlag = None,
+    strategy: common.StrategyFlag = STRATEGY,
+    devices: common.DevicesFlag = None,
+    precision: common.PrecisionFlag = None,
+    shape: common.ShapeFlag = None,
+    dim: common.DimFlag = None,
+    set_: common.SetFlag = None,
+    objective: common.ObjectiveFlag = None,
+    jobs: JobsFlag = None,
+    timeout: TimeoutFlag = 60,
+    store: StoreFlag = None,
+    cluster: ClusterFlag = None,
+    csv: CsvFlag = None,
+    plot: common.PlotFlag = None,
+    figure: Annotated[str | None, typer.Option(help="The column to plot: energy_mj.")] = None,
+    as_json: common.JsonFlag = False,
+) -> None:
+    """Simulate a model over a grid of options or system parameters."""
+    grid = common.pairs(vary, "--vary", "npu.speed=0.5,1,2")
+    result = hetemu.sweep(
+        *(model, system, grid, strategy, devices, precision),
+        options=common.options_of(set_, objective),
+        jobs=jobs,
+        timeout_s=timeout,
+        store=store,
+        cluster=cluster,
+        progress=sys.stderr.isatty(),
+        **common.sizes_of(shape, dim),
+    )
+    if csv:
+        result.save_csv(csv)
+    if plot:
+        result.plot(figure).save(plot)
+    common.show(result, as_json, {"rows": csv, "chart": plot})

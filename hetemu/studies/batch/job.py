@@ -1,0 +1,66 @@
+"""One strategy on one Case, measured."""
+
+import time
+from typing import Any, NamedTuple, TypeAlias
+
+from emulator.bundle import compile_plan
+from emulator.single import emulate
+from hetemu.case import Case, StrategyLike
+from hetemu.result import Run
+from hetemu.studies.batch.perturb import cost_factors
+from opgraph.errors import Error
+from scheduler.bounds import lower_bound
+
+Row: TypeAlias = dict[str, Any]
+
+FIGURES = (
+    "latency_ms",
+    "period_ms",
+    "energy_mj",
+    "startup_ms",
+    "first_run_ms",
+    "peak_bytes",
+    "segments",
+    "bound",
+    "planning_s",
+)
+COST_OF = {"latency": "latency_ms", "throughput": "period_ms", "energy": "energy_mj"}
+
+
+class Job(NamedTuple):
+    """`draws` is how often the plan is scored again under perturbed costs."""
+
+    case: Case
+    strategy: StrategyLike
+    draws: int = 0
+
+
+def measure(job: Job) -> Row:
+    """The figures that `simulate` gives, or else the error."""
+    case, objective = job.case, job.case.settings.objective
+    try:
+        problem = case.problem
+        began_s = time.perf_counter()
+        plan = case.plan(job.strategy)
+        planning_s = time.perf_counter() - began_s
+        run = Run(case, emulate(compile_plan(problem, plan), case.system, case.options))
+    except Error as error:
+        return failed(str(error))
+    return {
+        "latency_ms": run.latency_ms,
+        "period_ms": run.period_ms,
+        "energy_mj": run.energy_mj,
+        "startup_ms": run.startup_ms,
+        "first_run_ms": run.first_run_ms,
+        "peak_bytes": sum(use["peak"] for use in run.memory_bytes.values()),
+        "segments": len(plan.segments),
+        "bound": lower_bound(problem, objective),
+        "planning_s": planning_s,
+        "note": plan.note,
+        "error": None,
+        "factors": cost_factors(case, plan, job.draws),
+    }
+
+
+def failed(error: str) -> Row:
+    return {**dict.fromkeys(FIGURES), "note": "", "error": error, "factors": []}

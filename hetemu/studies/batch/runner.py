@@ -1,0 +1,192 @@
+"""Running jobs on joblib's threads or on a Dask cluster, each of which hands them to a Worker."""
+
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import lru_cache
+from typing import Any
+
+import cloudpickle
+import joblib
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from devices.registry import REGISTRY
+from hetemu.studies.batch.job import Job, Row, measure
+from hetemu.studies.batch.store import Store
+from hetemu.studies.batch.worker import Parcel, Worker
+from opgraph.errors import InputError, missing_extra
+from opgraph.files import PathLike
+
+MAX_JOBS = 200_000
+TIMEOUT_S = 60.0
+_QUIET_S = 2.0
+
+
+class Runner(BaseModel):
+    """How a study runs. Without a timeout, jobs run one by one in this process."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    jobs: int | None = Field(ge=-1, le=1024)
+    timeout_s: float | None = Field(gt=0, le=1e6)
+    cluster: Any
+    progress: bool
+
+    def run(self, jobs: Sequence[Job], store: PathLike | None) -> list[Row]:
+        """A row for each job, in their order."""
+        with ExitStack() as stack:
+            kept = None if store is None else stack.enter_context(closing(Store(store, jobs)))
+            rows = dict(kept.rows) if kept else {}
+            left = {number: job for number, job in enumerate(jobs) if number not in rows}
+            counter = stack.enter_context(closing(_Counter(len(jobs), self.progress)))
+            for number, row in stack.enter_context(self._results(left)):
+                if kept:
+                    kept.add(number, row)
+                rows[number] = row
+                counter.show(len(rows))
+        return [rows[number] for number in range(len(jobs))]
+
+    @contextmanager
+    def _results(self, jobs: dict[int, Job]) -> Iterator[Iterator[tuple[int, Row]]]:
+        if self.timeout_s is None or not jobs:
+            yield ((number, measure(job)) for number, job in jobs.items())
+            return
+        study = uuid.uuid4().hex
+        parcels = _parcels(jobs, self.timeout_s)
+        with _backend(self.cluster):
+            parallel = joblib.Parallel(
+                self.jobs or -1, prefer="threads", batch_size=1, return_as="generator_unordered"
+            )
+            try:
+                yield parallel(joblib.delayed(_delegate)(study, *pair) for pair in parcels)
+            finally:
+                _CREW.dismiss(study)
+
+
+def make_runner(jobs: int | None, timeout_s: float | None, cluster: Any, progress: bool) -> Runner:
+    try:
+        runner = Runner(jobs=jobs, timeout_s=timeout_s, cluster=cluster, progress=progress)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(
+            f"{fault['loc'][0]} cannot be {fault['input']!r}. {fault['msg']}."
+        ) from None
+    if timeout_s is None and cluster is not None:
+        raise InputError("Without a timeout, jobs stay in this process. Give one with a cluster.")
+    return runner
+
+
+def require_few(count: int, what: str) -> None:
+    if count > MAX_JOBS:
+        raise InputError(f"That is {count:,} {what}; the limit is {MAX_JOBS:,}. Split the study.")
+
+
+def _parcels(jobs: dict[int, Job], timeout_s: float) -> Iterator[tuple[int, Parcel]]:
+    # Strategies are packed at once, so that one that cannot travel is refused before any work.
+    strategies = {id(job.strategy): job.strategy for job in jobs.values()}
+    packed = {key: _pack(strategy, repr(strategy)) for key, strategy in strategies.items()}
+    _pack(vars(REGISTRY), "a registered backend")
+    pack_case = lru_cache(1)(lambda case: cloudpickle.dumps((case, vars(REGISTRY))))
+
+    def parcel(job: Job) -> Parcel:
+        solving_s = job.case.settings.time_limit_s if job.strategy == "optimal" else 0.0
+        limit_s = min(timeout_s + solving_s, 1e6)
+        return Parcel(pack_case(job.case), packed[id(job.strategy)], job.draws, limit_s)
+
+    return ((number, parcel(job)) for number, job in jobs.items())
+
+
+def _pack(thing: object, what: str) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(thing))
+    except Exception as error:
+        raise InputError(
+            f"Cannot send {what} to another process: {error}. Pass timeout_s=None to run it here."
+        ) from None
+
+
+@contextmanager
+def _backend(cluster: Any) -> Iterator[None]:
+    if cluster is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise missing_extra("A Dask cluster", "dask") from None
+    with ExitStack() as stack:
+        try:
+            client = cluster if isinstance(cluster, Client) else Client(cluster, timeout=10)
+        except (OSError, TypeError, ValueError) as error:
+            raise InputError(f"Cannot reach the Dask cluster {cluster!r}: {error}.") from None
+        if client is not cluster:
+            stack.enter_context(client)
+        with joblib.parallel_config(backend="dask", client=client):
+            yield
+        client.run(_dismiss_idle)
+
+
+class _Crew:
+    """This process's Workers. None outlives its study, since users edit their code in between."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: dict[Worker, str] = {}
+        self._busy: dict[Worker, str] = {}
+
+    @contextmanager
+    def hire(self, study: str) -> Iterator[Worker]:
+        with self._lock:
+            worker = next((w for w, own in self._idle.items() if own == study), None) or Worker()
+            self._idle.pop(worker, None)
+            self._busy[worker] = study
+        yield worker
+        with self._lock:
+            if self._busy.pop(worker, None) and worker.alive:
+                self._idle[worker] = study
+
+    def dismiss(self, study: str | None) -> None:
+        """End a study's workers, and all that are idle."""
+        with self._lock:
+            busy = [worker for worker, own in self._busy.items() if own == study]
+            for worker in busy:
+                del self._busy[worker]
+            leaving, self._idle = [*self._idle, *busy], {}
+        for worker in leaving:
+            worker.close()
+
+
+_CREW = _Crew()
+
+
+def _delegate(study: str, number: int, parcel: Parcel) -> tuple[int, Row]:
+    with _CREW.hire(study) as worker:
+        return number, worker.measure(parcel)
+
+
+def _dismiss_idle() -> None:
+    _CREW.dismiss(None)
+
+
+class _Counter:
+    """One line on standard error, which terminals and notebooks both rewrite in place."""
+
+    def __init__(self, total: int, wanted: bool) -> None:
+        self._total, self._wanted, self._width = total, wanted, 0
+        self._began_s = time.monotonic()
+        self._due_s = self._began_s + _QUIET_S
+
+    def show(self, done: int) -> None:
+        now_s = time.monotonic()
+        if self._wanted and now_s >= self._due_s:
+            bar = ("#" * (30 * done // self._total)).ljust(30, ".")
+            line = f"{bar} {done:,} of {self._total:,} in {now_s - self._began_s:,.0f} s"
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+            self._due_s, self._width = now_s + 0.25, len(line)
+
+    def close(self) -> None:
+        if self._width:
+            print(f"\r{' ' * self._width}\r", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,94 @@
+"""A study's results on disk, one JSON line each, written as they finish."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, Field, ValidationError
+
+from devices.registry import REGISTRY
+from hetemu.studies.batch.fingerprint import Fingerprints
+from hetemu.studies.batch.job import FIGURES, Job, Row
+from opgraph.errors import InputError
+from opgraph.files import PathLike, read_bytes, write_atomically
+
+HEADER = b'{"format": "hetemu-study", "version": 1}\n'
+MAX_FILE_BYTES = 2**30
+
+_Amount = Annotated[int | float, Field(ge=0, le=1e60)]
+
+
+class _Record(BaseModel):
+    key: str
+    figures: list[_Amount] = Field(min_length=len(FIGURES), max_length=len(FIGURES))
+    note: str
+    factors: list[_Amount]
+
+
+class Store:
+    """`rows` has the jobs that were done before, by number.
+
+    A result is filed under all that it depends on, so an edited strategy, model or system is run
+    again. So is a job that failed.
+    """
+
+    def __init__(self, path: PathLike, jobs: Sequence[Job]) -> None:
+        self._path = Path(path).expanduser()
+        records = self._read()
+        fingerprint = Fingerprints()
+        context = fingerprint((version("hetemu"), vars(REGISTRY)))
+        of_case = cache(fingerprint)
+        self._keys = [
+            fingerprint((context, of_case(job.case), job.strategy, job.draws)) for job in jobs
+        ]
+        self.rows = {
+            number: _row(records[key])
+            for number, (key, job) in enumerate(zip(self._keys, jobs, strict=True))
+            if key in records and len(records[key].factors) == job.draws
+        }
+        try:
+            self._file = self._path.open("ab", buffering=0)
+        except OSError as error:
+            raise self._unwritable(error) from None
+        # An interrupted write leaves half a line, which the next must not join.
+        self._write("")
+
+    def add(self, number: int, row: Row) -> None:
+        if not row["error"]:
+            record = {"key": self._keys[number], "figures": [row[name] for name in FIGURES]}
+            self._write(json.dumps(record | {"note": row["note"], "factors": row["factors"]}))
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _read(self) -> dict[str, _Record]:
+        if not self._path.exists() or (self._path.is_file() and not self._path.stat().st_size):
+            write_atomically(self._path, HEADER)
+        header, *lines = read_bytes(self._path, MAX_FILE_BYTES).splitlines()
+        if header.removeprefix(b"\xef\xbb\xbf").strip() != HEADER.strip():
+            raise InputError(
+                f"{self._path} is not a store of this release's studies. Name a new file."
+            )
+        records = []
+        for line in lines:
+            with suppress(ValidationError):
+                records.append(_Record.model_validate_json(line))
+        return {record.key: record for record in records}
+
+    def _write(self, line: str) -> None:
+        try:
+            self._file.write(f"{line}\n".encode())
+        except OSError as error:
+            raise self._unwritable(error) from None
+
+    def _unwritable(self, error: OSError) -> InputError:
+        return InputError(f"Cannot write {self._path}: {error.strerror}. Choose another path.")
+
+
+def _row(record: _Record) -> Row:
+    figures = dict(zip(FIGURES, record.figures, strict=True))
+    return {**figures, "note": record.note, "error": None, "factors": record.factors}

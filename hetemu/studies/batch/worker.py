@@ -1,0 +1,100 @@
+"""A process that measures jobs, so that a strategy that hangs or crashes takes only it along."""
+
+import faulthandler
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple, cast
+
+from devices.registry import REGISTRY
+from hetemu.case import Case
+from hetemu.studies.batch.job import Job, Row, failed, measure
+
+_BEGUN = b"."
+
+
+class Parcel(NamedTuple):
+    """A Job in transit. The Case stays packed, so that a worker knows one that it has costed."""
+
+    case: bytes
+    strategy: bytes
+    draws: int
+    timeout_s: float
+
+
+class Worker:
+    def __init__(self) -> None:
+        start = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", start, *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def measure(self, parcel: Parcel) -> Row:
+        requests, answers, began_s = self._process.stdin, self._process.stdout, time.monotonic()
+        assert requests is not None
+        assert answers is not None
+        try:
+            pickle.dump(parcel, requests)
+            requests.flush()
+            # The time limit leaves out the worker's own start.
+            answers.read(len(_BEGUN))
+            began_s = time.monotonic()
+            row: Row = pickle.load(answers)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            code = self._process.wait()
+            self.close()
+            # The watchdog's clock starts a moment before this one.
+            if code == 1 and time.monotonic() - began_s > 0.9 * parcel.timeout_s:
+                return failed(f"Stopped after {parcel.timeout_s:g} s. Raise the timeout to wait.")
+            return failed(f"The process that ran it ended with code {code}.")
+        return row
+
+    def close(self) -> None:
+        with suppress(OSError), self._process:
+            self._process.kill()
+
+
+def serve() -> None:
+    """Answer parcels until the study closes the pipe."""
+    answers = os.fdopen(os.dup(1), "wb")
+    # What a strategy prints must reach neither the answers nor a command's JSON.
+    os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    with suppress(EOFError, BrokenPipeError), open(os.devnull, "r+") as nowhere:  # noqa: PTH123
+        requests, sys.stdin = sys.stdin.buffer, nowhere
+        while True:
+            parcel: Parcel = pickle.load(requests)
+            answers.write(_BEGUN)
+            answers.flush()
+            # This watchdog needs no interpreter lock, so it also ends a hang in compiled code.
+            faulthandler.dump_traceback_later(parcel.timeout_s, exit=True, file=nowhere)
+            row = _answer(parcel)
+            faulthandler.cancel_dump_traceback_later()
+            sys.stdout.flush()
+            pickle.dump(row, answers)
+            answers.flush()
+
+
+def _answer(parcel: Parcel) -> Row:
+    try:
+        return measure(Job(_unpack(parcel.case), pickle.loads(parcel.strategy), parcel.draws))
+    except Exception as error:
+        return failed(f"{type(error).__name__}: {error}")
+
+
+@lru_cache(maxsize=2)
+def _unpack(packed: bytes) -> Case:
+    case, backends = pickle.loads(packed)
+    vars(REGISTRY).update(backends)
+    return cast(Case, case)

@@ -1,0 +1,53 @@
+"""Several strategies over a suite of problems."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hetemu.studies.batch.job import Job
+from hetemu.studies.batch.runner import TIMEOUT_S, make_runner, require_few
+from hetemu.studies.compare import Strategies, by_name, listed
+from hetemu.studies.leaderboard import Benchmark
+from hetemu.studies.suites import instances
+from opgraph.errors import InputError
+from opgraph.files import PathLike
+
+DEFAULT_STRATEGIES = ("auto", "heft", "cpop", "peft", "min-min", "min-cut", "chain-dp", "armnn")
+MAX_DRAWS = 1_000
+
+
+def bench(
+    suite: Any = "quick",
+    strategies: Strategies = None,
+    *,
+    add: Strategies = None,
+    vary: Mapping[str, Any] | None = None,
+    options: Mapping[str, Any] | None = None,
+    perturb: int = 0,
+    jobs: int | None = None,
+    timeout_s: float | None = TIMEOUT_S,
+    store: PathLike | None = None,
+    cluster: Any = None,
+    progress: bool = True,
+) -> Benchmark:
+    """Plan and simulate each instance of a suite with each strategy, and rank the strategies.
+
+    `suite` is a name, or a list of Problems, models or (model, system) pairs. `vary` replaces axes
+    of its grid, as in `{"ops": [50], "sample": range(10)}`. `options={"seed": 1}` draws other
+    graphs. `perturb` scores each plan that many times more, with costs off by their known error.
+
+    Jobs run in `jobs` processes (default: one per core) or on a Dask `cluster`. One that raises,
+    passes `timeout_s` or returns an invalid plan becomes a failed row. With `timeout_s=None` they
+    run in this process. `store` names a file that keeps each result, so that a study resumes.
+    """
+    runner = make_runner(jobs, timeout_s, cluster, progress)
+    if isinstance(perturb, bool) or not isinstance(perturb, int) or not 0 <= perturb <= MAX_DRAWS:
+        raise InputError(f"perturb is {perturb!r}. Give a number of draws, up to {MAX_DRAWS:,}.")
+    chosen = DEFAULT_STRATEGIES if strategies is None else listed(strategies)
+    field = by_name([*chosen, *listed(add)])
+    if not field:
+        raise InputError("No strategy is given. `hetemu list strategies` shows the choices.")
+    found = instances(suite, vary, options or {})
+    require_few(len(found) * len(field), "jobs")
+    entrants = [s.name if s.built_in else s.function for s in field.values()]
+    rows = runner.run([Job(i.case, s, perturb) for i in found for s in entrants], store)
+    return Benchmark(suite if isinstance(suite, str) else "custom", found, list(field), rows)

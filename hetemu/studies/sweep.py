@@ -1,0 +1,90 @@
+"""One model over a grid of options and system parameters."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from hetemu.case import Names, StrategyLike, SystemLike, make_case
+from hetemu.defaults import STRATEGY
+from hetemu.options import flat_options
+from hetemu.studies.batch.grid import make_grid, points
+from hetemu.studies.batch.job import Job
+from hetemu.studies.batch.runner import TIMEOUT_S, make_runner
+from hetemu.studies.sweep_table import Sweep
+from opgraph.errors import InputError
+from opgraph.files import PathLike
+from scheduler.registry import find_strategy
+
+_ARGUMENTS = ("model", "system", "strategy", "devices", "precision")
+_DIM = "dim."
+
+
+def sweep(
+    graph: Any,
+    system: SystemLike = None,
+    vary: Mapping[str, Any] | None = None,
+    strategy: StrategyLike = STRATEGY,
+    devices: Names = None,
+    precision: str | None = None,
+    *,
+    options: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    jobs: int | None = None,
+    timeout_s: float | None = TIMEOUT_S,
+    store: PathLike | None = None,
+    cluster: Any = None,
+    progress: bool = True,
+) -> Sweep:
+    """Simulate a model at every point of a grid, as in `vary={"npu.speed": [0.5, 1, 2]}`.
+
+    A key is an option, a system parameter, `dim.NAME` for a symbolic dimension, or one of `model`,
+    `system`, `strategy`, `devices` and `precision`. The last five arguments are those of `bench`.
+    """
+    runner = make_runner(jobs, timeout_s, cluster, progress)
+    grid = {_spelt(key): values for key, values in make_grid({} if vary is None else vary).items()}
+    if not grid:
+        raise InputError("Nothing varies. Give vary={'npu.speed': [1, 2]} or --vary npu.speed=1,2.")
+    arguments: tuple[Any, ...] = graph, system, strategy, devices, precision
+    fixed = dict(zip(_ARGUMENTS, arguments, strict=True))
+    loaded: dict[object, Any] = {}
+    find = cache(find_strategy)
+
+    def job_at(point: dict[str, Any]) -> Job:
+        given = fixed | {key: value for key, value in point.items() if key in fixed}
+        sizes = {k.removeprefix(_DIM): v for k, v in point.items() if k.startswith(_DIM)}
+        changes = {k: v for k, v in point.items() if k not in fixed and not k.startswith(_DIM)}
+        key = id(given["model"]), *sizes.values()
+        if key not in loaded:
+            loaded[key] = make_case(given["model"], shapes=shapes, dims={**(dims or {}), **sizes})
+        allowed = given["devices"]
+        case = make_case(
+            loaded[key].model,
+            given["system"],
+            allowed.replace("+", ",") if isinstance(allowed, str) else allowed,
+            given["precision"],
+            flat_options(options or {}) | changes,
+        )
+        found = find(given["strategy"])
+        return Job(case, found.name if found.built_in else found.function)
+
+    every = points(grid)
+    work = [job_at(point) for point in every]
+    labels = [{key: _label(value) for key, value in point.items()} for point in every]
+    return Sweep([job.case for job in work], labels, runner.run(work, store))
+
+
+def _spelt(key: str) -> str:
+    return key.casefold() if key.casefold() in _ARGUMENTS else key
+
+
+def _label(value: Any) -> Any:
+    """A value as it stands in a table."""
+    if isinstance(value, list | tuple):
+        return "+".join(map(str, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, int | float | str):
+        return value
+    return getattr(value, "name", None) or getattr(value, "__name__", None) or str(value)
