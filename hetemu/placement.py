@@ -3,9 +3,11 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+from devices.problem import Problem
 from emulator.bundle import Bundle
-from hetemu.case import Case
+from hetemu.case import Case, StrategyLike
 from opgraph.errors import PlanError
+from scheduler.plan import Plan
 
 PARTITIONER_OF_BACKEND = {
     "qnn": "executorch",
@@ -39,6 +41,18 @@ def fallbacks(bundle: Bundle) -> list[dict[str, Any]]:
         }
         for (reason, device), ops in sorted(groups.items(), key=lambda group: -len(group[1]))
     ]
+
+
+def following(bundle: Bundle) -> StrategyLike:
+    """The strategy that keeps to a given plan, but takes back ops that are no longer refused."""
+    before = bundle.problem
+
+    def given(problem: Problem) -> Plan | dict[str, str]:
+        freed = [op for op, device in before.reasons.keys() - problem.reasons.keys() if device == 0]
+        taken_back = {problem.ops[op]: problem.devices[0] for op in freed}
+        return bundle.plan.placement | taken_back if freed else bundle.plan
+
+    return given
 
 
 def runtime_partitioner(case: Case) -> str:

@@ -1,0 +1,221 @@
+"""Two models or two runs side by side, to see what an edit changed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from hetemu.api import simulate
+from hetemu.case import Names, StrategyLike, SystemLike
+from hetemu.defaults import STRATEGY
+from hetemu.result import Run, timeline_of
+from hetemu.views.page import Page, Shown, show_count, show_ms, show_number
+from opgraph.errors import InputError
+from opgraph.files import read_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from hetemu.plots.style import Figure
+
+TYPES_SHOWN = 6
+
+
+class _Group(BaseModel):
+    device: str
+    ops: list[str]
+    reason: str = ""
+
+
+class _Facts(BaseModel):
+    """What a comparison needs of `run --json`."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    model: str
+    system: str | None
+    strategy: str
+    latency_ms: float
+    latency_range_ms: tuple[float, float]
+    startup_ms: float
+    energy_mj: float
+    breakdown_ms: dict[str, float]
+    time_by_type_ms: dict[str, float]
+    memory_bytes: dict[str, dict[str, float]]
+    segments: list[_Group]
+    fallbacks: list[_Group]
+
+    @property
+    def title(self) -> str:
+        return f"{self.model}{f' on {self.system}' if self.system else ''}, by {self.strategy}"
+
+    @property
+    def placement(self) -> dict[str, str]:
+        return {op: segment.device for segment in self.segments for op in segment.ops}
+
+    def figures(self) -> dict[tuple[str, str], float]:
+        """Each figure by its name and unit."""
+        devices = list(self.placement.values())
+        peak_mb = sum(use.get("peak", 0) for use in self.memory_bytes.values()) / 1e6
+        return {
+            ("latency", "ms"): self.latency_ms,
+            **{(part, "ms"): time_ms for part, time_ms in self.breakdown_ms.items()},
+            ("start-up", "ms"): self.startup_ms,
+            ("energy", "mJ"): self.energy_mj,
+            ("peak memory", "MB"): peak_mb,
+            ("segments", ""): len(self.segments),
+            **{(f"ops on {name}", ""): devices.count(name) for name in self.memory_bytes},
+        }
+
+
+class Change(NamedTuple):
+    figure: str
+    unit: str
+    before: float
+    after: float
+
+
+class Difference(Shown):
+    """The figures of two runs, and the op types whose time changed most."""
+
+    def __init__(self, before: Run | _Facts, after: Run | _Facts) -> None:
+        self._sides = before, after
+        self._before, self._after = (
+            _Facts.model_validate(side.to_dict()) if isinstance(side, Run) else side
+            for side in self._sides
+        )
+        self.change_ms: float = self._after.latency_ms - self._before.latency_ms
+
+    @cached_property
+    def results(self) -> "pd.DataFrame":
+        """One row for each figure, then one for each op type whose time changed."""
+        import pandas as pd
+
+        return pd.DataFrame([*self._figures, *self._types])
+
+    @cached_property
+    def moved(self) -> dict[str, tuple[str, str]]:
+        """The ops that both runs have, on different devices: from where to where."""
+        before, after = self._before.placement, self._after.placement
+        return {op: (was, after[op]) for op, was in before.items() if after.get(op, was) != was}
+
+    def gantt(self) -> "Figure":
+        """Both timelines on one time axis."""
+        from hetemu.plots.gantt import gantts
+
+        before, after = self._sides
+        if not (isinstance(before, Run) and isinstance(after, Run)):
+            raise InputError("A saved result holds no timeline to draw. Give the models instead.")
+        devices = dict.fromkeys((*before.problem.devices, *after.problem.devices))
+        titles = f"before, {self._before.title}", f"after, {self._after.title}"
+        return gantts(list(map(timeline_of, (before, after), titles)), list(devices))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "before": self._before.title,
+            "after": self._after.title,
+            "change_ms": self.change_ms,
+            "figures": [change._asdict() for change in self._figures],
+            "op_types": [change._asdict() for change in self._types],
+            "moved": {op: list(devices) for op, devices in self.moved.items()},
+        }
+
+    def page(self) -> Page:
+        page = Page()
+        page.say(f"Before: {self._before.title}", "title")
+        page.say(f"After: {self._after.title}", "title")
+        page.say(self._verdict(), "answer")
+        for heading, changes in (("figure", self._figures), ("op type", self._types[:TYPES_SHOWN])):
+            page.table([heading, "before", "after", "change"], list(map(_cells, changes)), "lrrr")
+        if self.moved:
+            page.say(f"{show_count(len(self.moved), 'op')} moved to another device.")
+        was, now = ({g.reason for g in side.fallbacks} for side in (self._before, self._after))
+        for reason in sorted(was ^ now):
+            page.say(f"{'No longer' if reason in was else 'Now'} falls back: {reason}")
+        if self._before.system:
+            page.say("Start-up and energy are estimates.", "note")
+        return page
+
+    def _verdict(self) -> str:
+        before_ms, after_ms = self._before.latency_ms, self._after.latency_ms
+        if math.isclose(before_ms, after_ms):
+            return "The latency is the same."
+        share = f" ({abs(self.change_ms) / before_ms:.0%})" if before_ms else ""
+        low_ms, high_ms = self._before.latency_range_ms
+        doubt = ", less than the model's error" if low_ms < after_ms < high_ms else ""
+        way = "slower" if self.change_ms > 0 else "faster"
+        return f"{show_ms(abs(self.change_ms))} {way}{share}{doubt}."
+
+    @cached_property
+    def _figures(self) -> list[Change]:
+        return _changes(self._before.figures(), self._after.figures())
+
+    @cached_property
+    def _types(self) -> list[Change]:
+        before, after = (
+            {(name, "ms"): time_ms for name, time_ms in side.time_by_type_ms.items()}
+            for side in (self._before, self._after)
+        )
+        changed = [c for c in _changes(before, after) if not math.isclose(c.before, c.after)]
+        return sorted(changed, key=lambda change: -abs(change.after - change.before))
+
+
+def diff(
+    before: Any,
+    after: Any,
+    system: SystemLike = None,
+    strategy: StrategyLike = STRATEGY,
+    devices: Names = None,
+    precision: str | None = None,
+    *,
+    options: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> Difference:
+    """Each side is a Run, a file that `run --json` wrote, or a model to simulate with the rest."""
+
+    def side(given: Any) -> Run | _Facts:
+        if isinstance(given, Run):
+            return given
+        return _saved(given) or simulate(
+            given, system, strategy, devices, precision, options=options, shapes=shapes, dims=dims
+        )
+
+    return Difference(side(before), side(after))
+
+
+def _saved(given: Any) -> _Facts | None:
+    """None for anything but a saved result, such as a cost table, which is JSON too."""
+    if not isinstance(given, str | Path) or Path(given).suffix.casefold() != ".json":
+        return None
+    content = read_json(given)
+    if not isinstance(content, dict) or "latency_ms" not in content:
+        return None
+    try:
+        return _Facts.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(
+            f"{given} is not the result of a run: at {'.'.join(map(str, fault['loc']))}, "
+            f"{fault['msg'].lower()}. Save one with `hetemu run MODEL --json > FILE`."
+        ) from None
+
+
+def _changes(
+    before: Mapping[tuple[str, str], float], after: Mapping[tuple[str, str], float]
+) -> list[Change]:
+    changes = (Change(*key, before.get(key, 0), after.get(key, 0)) for key in {**before, **after})
+    return [change for change in changes if change.before or change.after]
+
+
+def _cells(change: Change) -> list[str]:
+    figure, unit, before, after = change
+    step = (
+        "" if math.isclose(before, after) else "+" * (after > before) + show_number(after - before)
+    )
+    values = show_number(before), show_number(after), step
+    return [figure, *(f"{value} {unit}".strip() if value else "" for value in values)]
