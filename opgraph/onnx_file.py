@@ -1,8 +1,7 @@
 """Parsing an ONNX file without its large weights, which are stepped over on disk."""
 
-import io
+import mmap
 from pathlib import Path
-from typing import BinaryIO
 
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
@@ -28,10 +27,13 @@ _FIXED_WIDTHS = {1: 8, 5: 4}
 def parse_structure(path: Path) -> onnx.ModelProto:
     """The model, in which tensors of more than 16 kB have a shape and a type but no values."""
     try:
-        with path.open("rb") as stream:
-            content = _Skimmer(stream).message("model", path.stat().st_size)
-        return onnx.load_model_from_string(content)
-    except EOFError:
+        with (
+            path.open("rb") as stream,
+            mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
+        ):
+            kept = _Skimmer(content).message("model", 0, len(content))
+        return onnx.load_model_from_string(kept)
+    except (EOFError, IndexError):
         raise InputError("the file is truncated. Download or export it again.") from None
     except (DecodeError, RecursionError):
         raise InputError(
@@ -40,59 +42,58 @@ def parse_structure(path: Path) -> onnx.ModelProto:
 
 
 class _Skimmer:
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
+    def __init__(self, content: mmap.mmap) -> None:
+        self._content = content
         self._kept_bytes = 0
         self._fields = 0
 
-    def message(self, kind: str, end: int) -> bytes:
-        kept = io.BytesIO()
-        while self._stream.tell() < end:
-            tag = self._varint()
-            content = self._field(kind, tag, end)
-            if content is not None:
-                kept.write(_encode(tag) + content)
-        return kept.getvalue()
+    def message(self, kind: str, start: int, end: int) -> bytes:
+        """Runs of small fields are copied as they are, and large ones are skimmed in turn."""
+        pieces, at = [], start
+        while at < end:
+            tag, body, after = self._field(at)
+            if after > end:
+                raise EOFError if kind == "model" else DecodeError
+            if after - body > _SMALL_WEIGHT_BYTES and (inner := _LEADS_TO[kind].get(tag >> 3)):
+                pieces.append(self._copy(start, at))
+                if inner != "values":
+                    kept = self.message(inner, body, after)
+                    pieces += [_encode(tag), _encode(len(kept)), kept]
+                start = after
+            at = after
+        return b"".join([*pieces, self._copy(start, end)])
 
-    def _field(self, kind: str, tag: int, end: int) -> bytes | None:
+    def _field(self, at: int) -> tuple[int, int, int]:
+        """The tag of the field at `at`, and where its content begins and ends."""
         self._fields += 1
         if self._fields > 4 * MAX_NODES:
             raise InputError(f"the model has more than {MAX_NODES:,} nodes, which is the limit.")
-        number, wire_type = tag >> 3, tag & 7
-        if number == 0 or wire_type not in (0, 1, 2, 5):
+        tag, at = self._varint(at)
+        wire_type = tag & 7
+        if tag < 8 or wire_type not in (0, 1, 2, 5):
             raise DecodeError
-        if wire_type == 0:
-            return _encode(self._varint())
-        size_bytes = _FIXED_WIDTHS.get(wire_type) or self._varint()
-        field_end = self._stream.tell() + size_bytes
-        if field_end > end:
-            raise EOFError if kind == "model" else DecodeError
-        inner = _LEADS_TO[kind].get(number) if size_bytes > _SMALL_WEIGHT_BYTES else None
-        if inner == "values":
-            self._stream.seek(field_end)
-            return None
-        content = self.message(inner, field_end) if inner else self._read(size_bytes)
-        return _encode(len(content)) + content if wire_type == 2 else content
+        if wire_type in _FIXED_WIDTHS:
+            return tag, at, at + _FIXED_WIDTHS[wire_type]
+        value, at = self._varint(at)
+        return tag, at, at + value if wire_type == 2 else at
 
-    def _read(self, size_bytes: int) -> bytes:
-        self._kept_bytes += size_bytes
+    def _copy(self, start: int, end: int) -> bytes:
+        self._kept_bytes += end - start
         if self._kept_bytes > MAX_STRUCTURE_BYTES:
             raise InputError(
                 f"the graph takes more than {MAX_STRUCTURE_BYTES // 2**20} MiB without its "
                 "weights, which is the limit."
             )
-        return self._stream.read(size_bytes)
+        return self._content[start:end]
 
-    def _varint(self) -> int:
-        value = 0
-        for shift in range(0, 70, 7):
-            byte = self._stream.read(1)
-            if not byte:
-                raise EOFError
-            value |= (byte[0] & 0x7F) << shift
-            if byte[0] < 0x80:
-                return value
-        raise DecodeError
+    def _varint(self, at: int) -> tuple[int, int]:
+        value = shift = 0
+        while (byte := self._content[at]) >= 0x80:
+            value |= (byte & 0x7F) << shift
+            at, shift = at + 1, shift + 7
+            if shift > 63:
+                raise DecodeError
+        return value | byte << shift, at + 1
 
 
 def _encode(value: int) -> bytes:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 
 import onnx
 
@@ -23,64 +24,97 @@ SHAPE_INPUTS: dict[str, tuple[int, ...]] = {
     "TopK": (1,), "Unsqueeze": (1,), "Upsample": (1,),
     **{f"Reduce{name}": (1,) for name in _REDUCTIONS.split()},
 }  # fmt: skip
+_UNKNOWN = Partial(None, None)
 
 
 class Inference:
-    """Remembers its answers while one model is read, since layers repeat."""
+    """Remembers its questions and answers while one model is read, since layers repeat.
+
+    A question is a model of one node. Serialised messages merge when joined, so it is put together
+    from pieces that are each made once.
+    """
 
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         self._tensors = tensors
         self._answers: dict[object, list[Partial]] = {}
+        self._nodes: dict[object, bytes | None] = {}
+        self._input = cache(_input_piece)
+        self._output = cache(_output)
 
     def outputs(self, node: Node, opset: int, values: Mapping[int, Array]) -> list[Partial]:
-        inputs = [self._tensors[name] if name else None for name in node.inputs]
-        key = (
-            node.type,
-            opset,
-            repr(node.attrs),
-            tuple([tensor and (tensor.dtype, tensor.shape) for tensor in inputs]),
-            tuple([(position, value.tobytes()) for position, value in values.items()]),
-            tuple(map(bool, node.outputs)),
+        tensors = self._tensors
+        inputs = tuple(
+            [name and (tensors[name].dtype, tensors[name].shape) for name in node.inputs]
         )
+        form = node.type, opset, repr(node.attrs), tuple(map(bool, node.outputs))
+        key = form, inputs, tuple([(at, value.tobytes()) for at, value in values.items()])
         if key not in self._answers:
-            self._answers[key] = _infer(node, opset, inputs, values)
+            try:
+                self._answers[key] = self._infer(node, opset, values, (form, *map(bool, inputs)))
+            except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+                shapes = ", ".join(str(list(tensors[name].shape)) for name in node.inputs if name)
+                raise InputError(
+                    f"it cannot take inputs of shape {shapes}: {_reason(error)}."
+                ) from None
         return self._answers[key]
 
+    def _infer(
+        self, node: Node, opset: int, values: Mapping[int, Array], form: object
+    ) -> list[Partial]:
+        if form not in self._nodes:
+            self._nodes[form] = _node_piece(node, opset)
+        question = self._nodes[form]
+        if question is None:
+            return [_UNKNOWN] * len(node.outputs)
+        for position, name in enumerate(node.inputs):
+            if position in values:
+                question += _value_piece(position, values[position])
+            elif name:
+                tensor = self._tensors[name]
+                question += self._input(position, tensor.dtype, tensor.shape)
+        answer = onnx.shape_inference.infer_shapes(question, strict_mode=True).graph.value_info
+        types = {info.name: self._output(info.type.SerializeToString()) for info in answer}
+        return [types.get(f"out{position}", _UNKNOWN) for position in range(len(node.outputs))]
 
-def _infer(
-    node: Node, opset: int, inputs: list[Tensor | None], values: Mapping[int, Array]
-) -> list[Partial]:
-    unknown = Partial(None, None)
+
+def _node_piece(node: Node, opset: int) -> bytes | None:
     found = schema_of(node.type, opset)
     if found is None:
-        return [unknown] * len(node.outputs)
+        return None
     schema, version = found
     model = onnx.ModelProto(ir_version=onnx.IR_VERSION)
     model.opset_import.add(version=version)
     model.graph.node.append(node_proto(node, schema))
-    for position, tensor in enumerate(inputs):
-        name = f"in{position}"
-        if position in values:
-            model.graph.initializer.append(onnx.numpy_helper.from_array(values[position], name))
-        elif tensor is not None:
-            element_type = ELEMENT_TYPES[tensor.dtype]
-            info = onnx.helper.make_tensor_value_info(name, element_type, tensor.shape)
-            model.graph.input.append(info)
-    context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": version}
-    try:
-        if not schema.deprecated:
-            onnx.checker.check_node(model.graph.node[0], context)
-        inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
-        shapes = ", ".join(str(list(tensor.shape)) for tensor in inputs if tensor)
-        raise InputError(f"it cannot take inputs of shape {shapes}: {_reason(error)}.") from None
-    for info in inferred.graph.value_info:
-        sizes = [dim.dim_value for dim in info.type.tensor_type.shape.dim]
-        if min(sizes, default=0) < 0:
-            raise InputError(f"its input is too small: its output would have shape {sizes}.")
-    types = {info.name: partial_of(info.type, {}) for info in inferred.graph.value_info}
-    return [types.get(f"out{position}", unknown) for position in range(len(node.outputs))]
+    if not schema.deprecated:
+        context = onnx.checker.C.CheckerContext()
+        context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": version}
+        onnx.checker.check_node(model.graph.node[0], context)
+    return bytes(model.SerializeToString())
+
+
+def _input_piece(position: int, dtype: str, shape: tuple[int, ...]) -> bytes:
+    model = onnx.ModelProto()
+    tensor = model.graph.input.add(name=f"in{position}").type.tensor_type
+    tensor.elem_type = ELEMENT_TYPES[dtype]
+    tensor.shape.SetInParent()  # or a scalar would have an unknown rank
+    add = tensor.shape.dim.add
+    for size in shape:
+        add().dim_value = size
+    return bytes(model.SerializeToString())
+
+
+def _value_piece(position: int, value: Array) -> bytes:
+    model = onnx.ModelProto()
+    model.graph.initializer.append(onnx.numpy_helper.from_array(value, f"in{position}"))
+    return bytes(model.SerializeToString())
+
+
+def _output(content: bytes) -> Partial:
+    proto = onnx.TypeProto.FromString(content)
+    sizes = [dim.dim_value for dim in proto.tensor_type.shape.dim]
+    if min(sizes, default=0) < 0:
+        raise InputError(f"its input is too small: its output would have shape {sizes}.")
+    return partial_of(proto, {})
 
 
 def _reason(error: Exception) -> str:
