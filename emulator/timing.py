@@ -1,6 +1,6 @@
 """When the jobs and crossings of one inference ran, and what follows from that on demand."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -117,10 +117,13 @@ class Timing:
         # Anything smaller is the rounding of the sums above.
         return {**parts, "wait": wait_ms if wait_ms > 1e-12 * self.end_ms else 0.0}
 
-    def spans(self, kernels: bool = True) -> Iterator[Span]:
-        """Segments, their kernels if asked for, and crossings, on the phase's clock."""
+    def spans(self, kernels: bool = True, only: Container[int] | None = None) -> Iterator[Span]:
+        """Segments, their kernels if asked for, and crossings, on the phase's clock.
+
+        `only` keeps the jobs of those numbers, and the crossings that they wait for.
+        """
         bundle, problem = self.bundle, self.bundle.problem
-        for job in bundle.jobs:
+        for job in (job for job in bundle.jobs if only is None or job.number in only):
             lane = problem.devices[job.device]
             times_ms = self.starts_ms[job.number], self.ends_ms[job.number]
             args = {
@@ -138,7 +141,7 @@ class Timing:
                 }
                 yield Span(lane, name, "kernel", start_ms, end_ms, details)
         for crossing in bundle.crossings:
-            if crossing.time_ms > 0:
+            if crossing.time_ms > 0 and (only is None or crossing.target in only):
                 yield self._crossing_span(crossing)
 
     def _crossing_span(self, crossing: Crossing) -> Span:

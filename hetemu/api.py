@@ -72,9 +72,8 @@ def run_case(
     case: Case, strategy: StrategyLike, plan: Plan | Mapping[str, str] | PathLike | None = None
 ) -> Run:
     if plan is None:
-        bundle = case.bundle(strategy)
-    else:
-        bundle = compile_plan(case.problem, _given_plan(case, plan))
+        return Run(case, emulate(case.bundle(strategy), case.system, case.options), strategy)
+    bundle = compile_plan(case.problem, _given_plan(case, plan))
     return Run(case, emulate(bundle, case.system, case.options))
 
 

@@ -10,6 +10,7 @@ from devices.catalog import load_system
 from devices.options import Options
 from devices.overrides import override
 from devices.problem import Problem
+from devices.problem_file import is_saved_problem, load_problem
 from devices.system import System
 from devices.table_problem import table_problem
 from emulator.bundle import Bundle, compile_plan
@@ -37,7 +38,8 @@ PRECISION_ALIASES = {"float32": "fp32", "float": "fp32", "float16": "fp16", "w8a
 class Case:
     """`system` is None for a cost table or a ready Problem, which bring their own devices.
 
-    `assume_supported` names ops that a device is taken to run though it refuses them.
+    `source` is what the model was loaded from. `assume_supported` names ops that a device is taken
+    to run though it refuses them.
     """
 
     model: Graph | CostTable | Problem
@@ -46,6 +48,7 @@ class Case:
     precision: Precision | None
     options: Options
     settings: Settings
+    source: Any = None
     assume_supported: Mapping[str, frozenset[str]] | None = None
 
     @cached_property
@@ -106,10 +109,11 @@ def make_case(
 ) -> Case:
     runtime, settings, parameters = sort_options(options)
     names = split_names(devices)
+    model = load_problem(model) if is_saved_problem(model) else model
     loaded = model if isinstance(model, Problem) else load(model, shapes=shapes, dims=dims)
     if isinstance(loaded, Graph):
         chip = override(load_system(SYSTEM if system is None else system), parameters)
-        return Case(loaded, chip, names, parse_precision(precision), runtime, settings)
+        return Case(loaded, chip, names, parse_precision(precision), runtime, settings, model)
     if precision or parameters:
         culprit = "a precision" if precision else f"the system parameter {next(iter(parameters))}"
         raise InputError(f"{loaded.name} brings its own times, so {culprit} has no meaning for it.")

@@ -3,33 +3,43 @@
 from devices.backend import Backend
 from devices.catalog import load_system, save_system
 from devices.problem import Problem
+from devices.problem_file import load_problem, save_problem
 from devices.registry import register_backend
 from devices.system import System
 from hetemu.api import partition, problem, simulate
 from hetemu.inspection import inspect
 from hetemu.listings import listing
 from hetemu.live_chip import Chip
+from hetemu.panel import explore
 from hetemu.result import Run
 from hetemu.scenarios.playback import Playback
 from hetemu.scenarios.playing import play
 from hetemu.scenarios.spec import Scenario, Stream
+from hetemu.studies.bench import bench
 from hetemu.studies.compare import compare
 from hetemu.studies.comparison import Comparison
+from hetemu.studies.diff import Difference, diff
 from hetemu.studies.explain import Explanation, explain
+from hetemu.studies.leaderboard import Benchmark
+from hetemu.studies.scoring import evaluate, lower_bound
 from hetemu.studies.survey import Survey, survey
+from hetemu.studies.sweep import sweep
+from hetemu.studies.sweep_table import Sweep
 from opgraph.builder import Builder
 from opgraph.errors import DeviceError, Error, InputError, PlanError
 from opgraph.graph import Graph
 from opgraph.load import load
-from scheduler.evaluate import evaluate
+from scheduler.generate import generate
 from scheduler.plan import Plan, Segment
 
 __all__ = [
     "Backend",
+    "Benchmark",
     "Builder",
     "Chip",
     "Comparison",
     "DeviceError",
+    "Difference",
     "Error",
     "Explanation",
     "Graph",
@@ -43,19 +53,28 @@ __all__ = [
     "Segment",
     "Stream",
     "Survey",
+    "Sweep",
     "System",
+    "bench",
     "compare",
+    "diff",
     "evaluate",
     "explain",
+    "explore",
+    "generate",
     "inspect",
     "listing",
     "load",
+    "load_problem",
     "load_system",
+    "lower_bound",
     "partition",
     "play",
     "problem",
     "register_backend",
+    "save_problem",
     "save_system",
     "simulate",
     "survey",
+    "sweep",
 ]

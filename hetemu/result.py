@@ -1,6 +1,7 @@
 """Run: the result of simulating one model, read off its Trace."""
 
-from collections import Counter
+import json
+from collections import Counter, defaultdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,16 +11,18 @@ from devices.problem import Problem
 from emulator.memory.arena import symbol_table
 from emulator.single import Outcome
 from emulator.timing import Span, Timing
-from hetemu.case import Case
-from hetemu.placement import Baseline, fallbacks, runtime_baseline
+from hetemu.case import Case, Names, StrategyLike, split_names
+from hetemu.node_lists import node_lists
+from hetemu.placement import Baseline, fallbacks, following, runtime_baseline
 from hetemu.plan_file import save_plan
 from hetemu.views import perfetto
 from hetemu.views.op_table import op_rows
 from hetemu.views.page import Page, Shown, show_ms
 from hetemu.views.run_page import run_page
 from opgraph.errors import InputError, resolve_name
-from opgraph.files import PathLike
+from opgraph.files import PathLike, write_atomically
 from opgraph.graph import Graph
+from scheduler.evaluate import evaluate
 from scheduler.plan import Plan
 
 if TYPE_CHECKING:
@@ -34,8 +37,15 @@ COUNTS = ("primitive_hits", "primitive_misses", "primitive_blob_hits", "registra
 class Run(Shown):
     """Start-up, a first inference and a warm one. Unless they say otherwise, figures are warm."""
 
-    def __init__(self, case: Case, outcome: Outcome, plan: Plan | None = None) -> None:
+    def __init__(
+        self,
+        case: Case,
+        outcome: Outcome,
+        strategy: StrategyLike | None = None,
+        plan: Plan | None = None,
+    ) -> None:
         self._case = case
+        self._strategy = strategy or following(outcome.warm.bundle)
         self._outcome = outcome
         self._bundle = outcome.warm.bundle
         self.problem: Problem = case.problem
@@ -52,6 +62,11 @@ class Run(Shown):
     def latency_range_ms(self) -> tuple[float, float]:
         """Expected to hold the figure on real silicon 8 times in 10."""
         return self._range.low_ms, self._range.high_ms
+
+    @cached_property
+    def period_ms(self) -> float:
+        """The time between the results of a full pipeline: the busiest device's load."""
+        return evaluate(self.problem, self.plan, "throughput")
 
     @cached_property
     def breakdown_ms(self) -> dict[str, float]:
@@ -135,14 +150,29 @@ class Run(Shown):
 
         return pd.DataFrame(symbol_table(self._bundle, self._outcome.arenas))
 
-    def gantt(self, phase: str = "warm", window_ms: tuple[float, float] | None = None) -> "Figure":
-        """The timeline of the `warm` inference, the `first` one, or the `startup`."""
+    def gantt(
+        self,
+        phase: str = "warm",
+        window_ms: tuple[float, float] | None = None,
+        *,
+        ops: Names = None,
+    ) -> "Figure":
+        """The timeline of the `warm` inference, the `first` one, or the `startup`.
+
+        `ops` keeps only the segments that hold those ops, to show a schedule as it grows.
+        """
         from hetemu.plots.gantt import gantt
 
         phase = resolve_name(phase, ("warm", "first", "startup"), "phase")
-        spans, length_ms, what = self._phase(phase)
+        spans, length_ms, what = self._phase(phase, self._jobs_of(ops))
         title = f"{self.title}, {self.plan.strategy}: {what} {show_ms(length_ms)}"
         return gantt(spans, self.problem.devices, title, window_ms or (0.0, length_ms))
+
+    def plot_graph(self) -> "Figure":
+        """The first ops of the graph, coloured by device, with the time of each crossing."""
+        from hetemu.plots.dag import plot_dag
+
+        return plot_dag(self.problem, self.plan.placement, f"{self.model}, {self.plan.strategy}")
 
     def plot_memory(self) -> "Figure":
         """Each device's arena, offset against time, with the lower bound of live bytes."""
@@ -166,6 +196,37 @@ class Run(Shown):
         """The plan as a file that can be edited, and replayed with `plan=` or `--plan`."""
         return save_plan(self.plan, self.problem, path)
 
+    def save_report(self, path: PathLike) -> Path:
+        """This run and its explanation, as one HTML page that works offline."""
+        from hetemu.studies.explain import Explanation
+
+        return Explanation(self).save_report(path)
+
+    def node_lists(self) -> dict[str, Any]:
+        """The file's nodes by device, and as ExecuTorch's skip list and ONNX Runtime's setting."""
+        graph, system = self._graph, self._case.system
+        if graph is None or system is None:
+            raise InputError(f"{self.model} has no nodes for a runtime. Save its plan instead.")
+        kinds = {name: system.devices[name].kind for name in self.problem.devices}
+        return node_lists(graph, self.plan, kinds)
+
+    def save_node_lists(self, path: PathLike) -> Path:
+        return write_atomically(path, json.dumps(self.node_lists(), indent=1) + "\n")
+
+    def save_segments(self, folder: PathLike, source: Any = None) -> list[Path]:
+        """One runnable ONNX file for each segment, numbered in an order in which they can run.
+
+        `source` is the ONNX file or ModelProto, for a run that was given a loaded Graph.
+        """
+        from opgraph.onnx_split import split_onnx
+
+        source = self._case.source if source is None else source
+        if self._graph is None or isinstance(source, Graph):
+            raise InputError(
+                f"{self.model} was given without weights. Name its ONNX file: source=."
+            )
+        return split_onnx(source, self._graph, [s["ops"] for s in self.segments], folder)
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "version": 1,
@@ -177,11 +238,13 @@ class Run(Shown):
             "latency_range_ms": list(self.latency_range_ms),
             "latency_range_validated": self._range.validated,
             "latency_range_note": self._range.note,
+            "period_ms": self.period_ms,
             "startup_ms": self.startup_ms,
             "first_run_ms": self.first_run_ms,
             "energy_mj": self.energy_mj,
             "baseline": self.baseline._asdict() if self.baseline else None,
             "breakdown_ms": self.breakdown_ms,
+            "time_by_type_ms": self._time_by_type_ms(),
             "memory_bytes": self.memory_bytes,
             "counts": self.counts,
             "fallbacks": self.fallbacks,
@@ -192,7 +255,7 @@ class Run(Shown):
         }
 
     def page(self) -> Page:
-        return run_page(self, self._range.note)
+        return run_page(self, self._range.note, self._case.settings.objective)
 
     @property
     def _graph(self) -> Graph | None:
@@ -205,13 +268,31 @@ class Run(Shown):
             return LatencyRange(self.latency_ms, self.latency_ms, False, "The times are as given.")
         return latency_range(graph, system, self.problem, self._bundle.placement, self.latency_ms)
 
-    def _phase(self, phase: str) -> tuple[list[Span], float, str]:
+    def _time_by_type_ms(self) -> dict[str, float]:
+        """A fused kernel counts under the type of its first op."""
+        times_ms: dict[str, float] = defaultdict(float)
+        for job in self._bundle.jobs:
+            for _, kernel, start_ms, end_ms in self._outcome.warm.kernel_runs(job):
+                times_ms[self.problem.op_types[kernel.ops[0]]] += end_ms - start_ms
+        return dict(times_ms)
+
+    def _jobs_of(self, ops: Names) -> set[int] | None:
+        if (names := split_names(ops)) is None:
+            return None
+        index = self.problem.op_index
+        wanted = {index[resolve_name(name, index, "op")] for name in names}
+        return {job.number for job in self._bundle.jobs if not wanted.isdisjoint(job.ops)}
+
+    def _phase(self, phase: str, jobs: set[int] | None) -> tuple[list[Span], float, str]:
         outcome = self._outcome
         if phase == "warm":
-            return list(outcome.warm.spans()), self.latency_ms, "latency"
+            return list(outcome.warm.spans(only=jobs)), self.latency_ms, "latency"
         if phase == "first":
             pauses = (span for span in outcome.trace.notes if span.lane in self.problem.devices)
-            spans = [*outcome.first.spans(), *(span.shifted(-self.startup_ms) for span in pauses)]
+            spans = [
+                *outcome.first.spans(only=jobs),
+                *(span.shifted(-self.startup_ms) for span in pauses),
+            ]
             return spans, self.first_run_ms, "first run"
         handles = [span for span in outcome.trace.spans(kernels=False) if span.category == "handle"]
         spans = [span._replace(lane=span.lane.removesuffix(" runtime")) for span in handles]
@@ -221,6 +302,11 @@ class Run(Shown):
 def timing_of(run: Run) -> Timing:
     """The warm inference, for the studies and views that look further than a Run's figures."""
     return run._outcome.warm
+
+
+def origin_of(run: Run) -> tuple[Case, StrategyLike]:
+    """What was simulated and how it was planned, for a study that tries it with changes."""
+    return run._case, run._strategy
 
 
 def timeline_of(run: Run, name: str) -> tuple[str, list[Span]]:

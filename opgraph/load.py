@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from opgraph.builtin import builtin_names, load_builtin
-from opgraph.cost_table import CostTable, read_cost_table
+from opgraph.cost_table import CostTable, parse_cost_table, read_cost_table
 from opgraph.errors import MALFORMED, InputError, suggest
 from opgraph.formats import format_of
 from opgraph.graph import Graph
@@ -25,7 +25,7 @@ def load(
     """Read a built-in model, an ONNX or TFLite file, a cost table, a ModelProto or a torch module.
 
     `shapes` gives whole shapes by input name and `dims` gives sizes by symbol. A torch module
-    needs `example_inputs`. A Graph or a CostTable is returned as it is.
+    needs `example_inputs`. A dict is a cost table. A Graph or a CostTable is returned as it is.
     """
     sizes = Sizes.checked(shapes, dims)
     torch = sys.modules.get("torch")
@@ -36,6 +36,9 @@ def load(
     if isinstance(source, Graph | CostTable):
         _refuse_sizes(sizes, "A model that is already loaded")
         return source
+    if isinstance(source, dict):
+        _refuse_sizes(sizes, "A cost table")
+        return parse_cost_table(source)
     if isinstance(source, str | os.PathLike):
         return _load_named(os.fspath(source), sizes)
     return _load_object(source, sizes)

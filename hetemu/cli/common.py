@@ -50,6 +50,9 @@ JsonFlag: TypeAlias = Annotated[bool, typer.Option("--json", help="Write only JS
 PlotFlag: TypeAlias = Annotated[
     str | None, typer.Option("--plot", metavar="FILE", help="Save the picture: .png, .svg or .pdf.")
 ]
+ReportFlag: TypeAlias = Annotated[
+    str | None, typer.Option("--report", metavar="FILE", help="Save one HTML page with it all.")
+]
 TraceFlag: TypeAlias = Annotated[
     str | None, typer.Option("--trace", metavar="FILE", help="Save a trace for ui.perfetto.dev.")
 ]

@@ -1,4 +1,4 @@
-"""`hetemu list`."""
+"""`hetemu list` and `hetemu notebooks`: what comes with the package."""
 
 from typing import Annotated
 
@@ -20,3 +20,15 @@ def list_(
 ) -> None:
     """List the systems, models, strategies or options, or a system's parameters."""
     common.show(hetemu.listing(topic, system), as_json)
+
+
+@app.command()
+def notebooks(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="Where to put them.")],
+    solutions: Annotated[bool, typer.Option("--solutions", help="Add the solutions.")] = False,
+    as_json: common.JsonFlag = False,
+) -> None:
+    """Copy the course's notebooks, leaving alone any that are already there."""
+    from hetemu.course import hand_out
+
+    common.show(hand_out(folder, solutions), as_json)

@@ -1,5 +1,6 @@
 """`hetemu run` and `hetemu inspect`."""
 
+from collections.abc import Callable, Mapping
 from typing import Annotated
 
 import typer
@@ -27,6 +28,14 @@ def run(
     save_plan: Annotated[
         str | None, common.file_flag("--save-plan", "Save the plan, to edit.")
     ] = None,
+    save_nodes: Annotated[
+        str | None,
+        common.file_flag("--save-nodes", "Save the plan for ExecuTorch or ONNX Runtime."),
+    ] = None,
+    save_segments: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Save one ONNX file for each segment.")
+    ] = None,
+    report: common.ReportFlag = None,
     trace: common.TraceFlag = None,
     plot: common.PlotFlag = None,
     plot_memory: Annotated[
@@ -36,10 +45,16 @@ def run(
 ) -> None:
     """Partition a model and simulate it. With --system all, rank the catalog's chips."""
     options, sizes = common.options_of(set_, objective), common.sizes_of(shape, dim)
+    files = {
+        "--plot-memory": plot_memory,
+        "--trace": trace,
+        "--save-plan": save_plan,
+        "--save-nodes": save_nodes,
+        "--save-segments": save_segments,
+        "--report": report,
+    }
     if system and system.strip().casefold() == "all":
-        _refuse_for_all_systems(
-            plan=plan, save_plan=save_plan, trace=trace, plot_memory=plot_memory
-        )
+        _refuse_for_all_systems({"--plan": plan, **files})
         chips = hetemu.survey(model, None, strategy, devices, precision, options=options, **sizes)
         if plot:
             chips.plot().save(plot)
@@ -48,22 +63,30 @@ def run(
     result = hetemu.simulate(
         model, system, strategy, devices, precision, plan=plan, options=options, **sizes
     )
-    if plot:
-        result.gantt().save(plot)
-    if plot_memory:
-        result.plot_memory().save(plot_memory)
-    if trace:
-        result.save_trace(trace)
-    if save_plan:
-        result.save_plan(save_plan)
-    saved = {"chart": plot, "arenas": plot_memory, "trace": trace, "plan": save_plan}
-    common.show(result, as_json, saved)
+    common.show(result, as_json, _save(result, {"--plot": plot, **files}))
 
 
-def _refuse_for_all_systems(**flags: object) -> None:
-    for name, value in flags.items():
+def _save(result: "hetemu.Run", files: Mapping[str, str | None]) -> dict[str, str | None]:
+    """Write the file of each flag that names one, and say what each is."""
+    writers: dict[str, tuple[str, Callable[[str], object]]] = {
+        "--plot": ("chart", lambda path: result.gantt().save(path)),
+        "--plot-memory": ("arenas", lambda path: result.plot_memory().save(path)),
+        "--trace": ("trace", result.save_trace),
+        "--save-plan": ("plan", result.save_plan),
+        "--save-nodes": ("node lists", result.save_node_lists),
+        "--save-segments": ("segments in", result.save_segments),
+        "--report": ("report", result.save_report),
+    }
+    for flag, path in files.items():
+        if path:
+            writers[flag][1](path)
+    return {writers[flag][0]: path for flag, path in files.items()}
+
+
+def _refuse_for_all_systems(flags: Mapping[str, object]) -> None:
+    for flag, value in flags.items():
         if value:
-            raise InputError(f"--{name.replace('_', '-')} needs one system, not --system all.")
+            raise InputError(f"{flag} needs one system, not --system all.")
 
 
 @app.command()

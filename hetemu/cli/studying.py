@@ -1,4 +1,4 @@
-"""`hetemu compare` and `hetemu explain`."""
+"""`hetemu compare`, `hetemu explain` and `hetemu diff`."""
 
 from typing import Annotated
 
@@ -64,6 +64,7 @@ def explain(
     dim: common.DimFlag = None,
     set_: common.SetFlag = None,
     plot: common.PlotFlag = None,
+    report: common.ReportFlag = None,
     as_json: common.JsonFlag = False,
 ) -> None:
     """Say what falls off the NPU, where the time goes, and what would help."""
@@ -71,4 +72,30 @@ def explain(
     result = hetemu.explain(model, system, strategy, devices, precision, options=options, **sizes)
     if plot:
         result.roofline().save(plot)
-    common.show(result, as_json, {"roofline": plot})
+    if report:
+        result.save_report(report)
+    common.show(result, as_json, {"roofline": plot, "report": report})
+
+
+@app.command()
+def diff(
+    before: Annotated[str, typer.Argument(help="A model, or a file that `run --json` wrote.")],
+    after: Annotated[str, typer.Argument(help="Another.")],
+    system: common.SystemFlag = None,
+    strategy: common.StrategyFlag = STRATEGY,
+    devices: common.DevicesFlag = None,
+    precision: common.PrecisionFlag = None,
+    shape: common.ShapeFlag = None,
+    dim: common.DimFlag = None,
+    set_: common.SetFlag = None,
+    plot: common.PlotFlag = None,
+    as_json: common.JsonFlag = False,
+) -> None:
+    """Set two models or two saved runs side by side."""
+    options, sizes = common.options_of(set_), common.sizes_of(shape, dim)
+    result = hetemu.diff(
+        before, after, system, strategy, devices, precision, options=options, **sizes
+    )
+    if plot:
+        result.gantt().save(plot)
+    common.show(result, as_json, {"chart": plot})

@@ -40,8 +40,8 @@ def compare(
     """
     case = make_case(graph, system, devices, precision, options, shapes, dims)
     require_support(case.problem)
-    chosen = _default_strategies(case) if strategies is None else _listed(strategies)
-    field = _by_name([*chosen, *_listed(add)])
+    chosen = _default_strategies(case) if strategies is None else listed(strategies)
+    field = by_name([*chosen, *listed(add)])
     if not field:
         raise InputError("No strategy is given. `hetemu list strategies` shows the choices.")
     outcomes: dict[tuple[Segment, ...], Outcome] = {}
@@ -57,7 +57,7 @@ def _default_strategies(case: Case) -> list[StrategyLike]:
     return [*quick, "optimal"] if provable and find_spec("ortools") else quick
 
 
-def _listed(strategies: Strategies) -> list[StrategyLike]:
+def listed(strategies: Strategies) -> list[StrategyLike]:
     if callable(strategies):
         return [strategies]
     if strategies is None or isinstance(strategies, str):
@@ -65,7 +65,7 @@ def _listed(strategies: Strategies) -> list[StrategyLike]:
     return list(strategies)
 
 
-def _by_name(strategies: Sequence[StrategyLike]) -> dict[str, Strategy]:
+def by_name(strategies: Sequence[StrategyLike]) -> dict[str, Strategy]:
     """Each strategy once. Different functions of one name are numbered."""
     field: dict[str, Strategy] = {}
     for strategy in map(find_strategy, strategies):
@@ -80,8 +80,9 @@ def _enter(
 ) -> Entry:
     """Strategies often agree, and a plan is simulated only once."""
     began_s = time.perf_counter()
+    chosen = strategy.name if strategy.built_in else strategy.function
     try:
-        found = case.plan(strategy.name if strategy.built_in else strategy.function)
+        found = case.plan(chosen)
         planning_s = time.perf_counter() - began_s
         plan = Plan(found.segments, name, found.note, found.steps)
         if plan.segments not in outcomes:
@@ -89,4 +90,4 @@ def _enter(
             outcomes[plan.segments] = emulate(bundle, case.system, case.options)
     except (PlanError, DeviceError) as error:
         return Entry(name, None, time.perf_counter() - began_s, str(error))
-    return Entry(name, Run(case, outcomes[plan.segments], plan), planning_s)
+    return Entry(name, Run(case, outcomes[plan.segments], chosen, plan), planning_s)

@@ -2,20 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from emulator.bundle import Crossing
 from emulator.timing import Timing
 from hetemu.api import run_case
-from hetemu.case import Case, Names, StrategyLike, SystemLike, make_case
+from hetemu.case import Names, StrategyLike, SystemLike, make_case
 from hetemu.defaults import STRATEGY
-from hetemu.result import Run, timing_of
+from hetemu.result import Run, origin_of, timing_of
 from hetemu.studies.advice import advise
 from hetemu.studies.blockers import blocker, find_blockers, refused_ops
 from hetemu.views.explanation_page import explanation_page
 from hetemu.views.op_table import op_rows
 from hetemu.views.page import Page, Shown
 from opgraph.errors import InputError
+from opgraph.files import PathLike, write_atomically
 from opgraph.graph import Graph
 
 if TYPE_CHECKING:
@@ -27,16 +29,11 @@ HEAVIEST = 10
 class Explanation(Shown):
     """A Run with its reasons. Every gain in it comes from simulating the alternative."""
 
-    def __init__(self, case: Case, strategy: StrategyLike, run: Run) -> None:
-        self._case = case
-        self._strategy = strategy
-        self._kernels = [
-            row
-            for row in op_rows(
-                timing_of(run), case.model if isinstance(case.model, Graph) else None
-            )
-            if row["time_ms"] > 0
-        ]
+    def __init__(self, run: Run) -> None:
+        self._case, self._strategy = origin_of(run)
+        model = self._case.model
+        rows = op_rows(timing_of(run), model if isinstance(model, Graph) else None)
+        self._kernels = [row for row in rows if row["time_ms"] > 0]
         self.run = run
 
     @cached_property
@@ -88,6 +85,12 @@ class Explanation(Shown):
             raise InputError(f"{self.run.model} gives times but no work. Explain a model instead.")
         return plot_roofline(self._kernels, self._case.system, self.run.problem, self.run.title)
 
+    def save_report(self, path: PathLike) -> Path:
+        """One HTML page that works offline."""
+        from hetemu.report.document import report_html
+
+        return write_atomically(path, report_html(self))
+
     def to_dict(self) -> dict[str, Any]:
         run = self.run
         return {
@@ -124,9 +127,16 @@ def explain(
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
 ) -> Explanation:
-    """What falls off the preferred device, where the time goes, and what would help."""
-    case = make_case(graph, system, devices, precision, options, shapes, dims)
-    return Explanation(case, strategy, run_case(case, strategy))
+    """What falls off the preferred device, where the time goes, and what would help.
+
+    In place of a model it takes a Run, alone.
+    """
+    if not isinstance(graph, Run):
+        case = make_case(graph, system, devices, precision, options, shapes, dims)
+        return Explanation(run_case(case, strategy))
+    if system or devices or precision or options or shapes or dims or strategy != STRATEGY:
+        raise InputError("A Run's choices are made. Explain it alone, or give its model.")
+    return Explanation(graph)
 
 
 def _steps(timing: Timing) -> list[dict[str, Any]]:

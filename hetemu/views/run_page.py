@@ -18,10 +18,12 @@ if TYPE_CHECKING:
 MAX_FALLBACKS = 4
 
 
-def run_page(run: "Run", range_note: str) -> Page:
+def run_page(run: "Run", range_note: str, objective: str) -> Page:
     page = Page()
     note = f" ({run.plan.note})" if run.plan.note else ""
     page.say(f"{run.title}, partitioned by {run.plan.strategy}{note}", "title")
+    if objective == "throughput":
+        page.say(f"A full pipeline gives one result every {show_ms(run.period_ms)}", "answer")
     _answer(page, run)
     _devices(page, run)
     _fallbacks(page, run)

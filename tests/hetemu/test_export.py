@@ -1,0 +1,72 @@
+import json
+import re
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import hetemu
+from hetemu.node_lists import ORT_OPTION
+from tests.emulator.support import one_by_one
+from tests.hetemu.support import cli
+from tests.opgraph.support import saved, session, small_cnn
+
+SPLIT = ("--strategy", "armnn", "--devices", "npu,cpu", "--set", "npu.unsupported_ops=Sigmoid")
+
+
+def relus(*names):
+    net = hetemu.Builder()
+    x = net.input("x", (1, 8))
+    for name in names:
+        x = net.relu(x, name=name)
+    return net.build(x)
+
+
+def test_segments_run_in_order_give_the_models_outputs(tmp_path):
+    model = saved(small_cnn(), tmp_path / "cnn.onnx")
+    assert cli("run", model, *SPLIT, "--save-segments", tmp_path / "parts").code == 0
+    files = sorted((tmp_path / "parts").iterdir())
+    assert len(files) == 3
+    values = {"x": np.random.default_rng(0).random((1, 3, 4, 4), dtype="f")}
+    (expected,) = session(model).run(None, values)
+    for part in map(session, files):
+        outputs = part.run(None, {given.name: values[given.name] for given in part.get_inputs()})
+        values |= zip((output.name for output in part.get_outputs()), outputs, strict=True)
+    np.testing.assert_allclose(values["y"], expected, rtol=1e-5)
+
+
+def test_a_loaded_graph_needs_its_file_to_be_split(tmp_path):
+    model = saved(small_cnn(), tmp_path / "cnn.onnx")
+    run = hetemu.simulate(hetemu.load(model), devices="npu")
+    with pytest.raises(hetemu.InputError, match="source="):
+        run.save_segments(tmp_path)
+    assert len(run.save_segments(tmp_path, source=model)) == 1
+
+
+def test_node_lists_name_the_files_nodes_and_onnx_runtime_takes_them(tmp_path):
+    model = saved(small_cnn(), tmp_path / "cnn.onnx")
+    assert cli("run", model, *SPLIT, "--save-nodes", tmp_path / "nodes.json").code == 0
+    lists = json.loads((tmp_path / "nodes.json").read_text())
+    on_npu = ["conv1", "relu1", "widen", "add", "pool", "view", "fc"]
+    assert lists["nodes"] == {"npu": on_npu, "cpu": ["gate"]}
+    assert lists["executorch"] == {"skip_node_id_set": ["gate"]}
+    assert lists["onnxruntime"] == {ORT_OPTION: "cpu(gate)"}
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry(ORT_OPTION, "cpu(gate)")
+    assert onnxruntime.InferenceSession(model, options).get_outputs()[0].name == "y"
+
+
+def test_the_longest_pattern_in_each_name_gives_its_device():
+    graph = relus("n1", "n12", "n123", "n2", "xn2")
+    plan = one_by_one(graph, "cpu", "npu", "gpu", "npu", "npu")
+    setting = hetemu.simulate(graph, plan=plan).node_lists()["onnxruntime"][ORT_OPTION]
+    rules = {p: d for d, names in re.findall(r"(\w+)\((.*?)\)", setting) for p in names.split(",")}
+    for node, device in plan.placement.items():
+        assert rules.get(max((p for p in rules if p in node), key=len, default=""), "npu") == device
+
+
+def test_a_name_that_onnx_runtime_cannot_take_is_reported():
+    graph = relus("a", "f(x)")
+    lists = hetemu.simulate(graph, plan=one_by_one(graph, "npu", "cpu")).node_lists()
+    assert lists["onnxruntime"][ORT_OPTION] == ""
+    assert "'f(x)'" in lists["warnings"][0]
