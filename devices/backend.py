@@ -47,6 +47,10 @@ class Backend:
         """The op that is really run, after lowering."""
         return node
 
+    def unfolded_elements(self, node: Node) -> int:
+        """The elements that are rearranged into a scratchpad before a product can run."""
+        return 0
+
     def fuses_activation(self, parent: Node, activation: Node) -> bool:
         return parent.work.kind in (Kind.CONV, Kind.MATMUL) and activation.type in CLAMPS
 

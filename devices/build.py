@@ -67,7 +67,7 @@ def build_problem(
         terms=tuple(_terms(mapping) for mapping in mappings),
         reasons=reasons,
         fusions={device: fused for device, (_, fused) in enumerate(costs)},
-        weights=tuple(_weights(model, mappings)),
+        weights=tuple(weights_of(model, mappings)),
         executor=options.executor,
         energy_mj_per_byte=system.bus.energy_pj_per_byte * 1e-9,
         op_costs={device: dict(enumerate(alone)) for device, (alone, _) in enumerate(costs)},
@@ -123,7 +123,7 @@ def _costs(mapping: Mapping, bandwidth_gb_s: float) -> tuple[list[KernelCost], t
 def _terms(mapping: Mapping) -> DeviceTerms:
     device, asked = mapping.device, mapping.model.precision
     corner = CORNERS[device.performance_mode]
-    precision = mapping.support.precision_for(asked) or next(iter(device.rates))
+    precision = mapping.precision
     cache_bytes = device.weight_cache_bytes
     return DeviceTerms(
         launch_ms=device.launch_ms + corner.sleep_latency_ms,
@@ -138,7 +138,7 @@ def _terms(mapping: Mapping) -> DeviceTerms:
     )
 
 
-def _weights(model: Model, mappings: Sequence[Mapping]) -> Iterator[Weight]:
+def weights_of(model: Model, mappings: Sequence[Mapping]) -> Iterator[Weight]:
     for name, readers in model.graph.readers.items():
         tensor = model.graph.tensors[name]
         if tensor.constant:

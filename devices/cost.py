@@ -14,8 +14,6 @@ from opgraph.graph import Precision
 # A kernel's amounts, in this order: work for each Unit, then these three.
 RATES = tuple(Rates.model_fields)
 ON_CHIP, BUS, DISPATCH = range(len(Unit), len(Unit) + 3)
-SHARPNESS = 2.0
-"""The two roofs combine as this norm: 1 would be no overlap, infinity a perfect one."""
 
 
 class Roofs(NamedTuple):
@@ -47,11 +45,11 @@ def prices_ms(device: Device, precision: Precision, bandwidth_gb_s: float) -> Fl
     )
 
 
-def roofs(spent_ms: Floats) -> Roofs:
+def roofs(spent_ms: Floats, sharpness: Floats | float) -> Roofs:
     """From each kernel's amounts times their prices."""
     compute_ms = spent_ms[:, :BUS].sum(axis=1)
     memory_ms = spent_ms[:, BUS]
-    overlapped_ms = (compute_ms**SHARPNESS + memory_ms**SHARPNESS) ** (1 / SHARPNESS)
+    overlapped_ms = (compute_ms**sharpness + memory_ms**sharpness) ** (1 / sharpness)
     return Roofs(
         overlapped_ms + spent_ms[:, DISPATCH], compute_ms, memory_ms, spent_ms[:, DISPATCH]
     )
@@ -68,10 +66,10 @@ def kernel_costs(
     amounts = amounts_of(demands, device)
     prices = {name: prices_ms(device, name, bandwidth_gb_s) for name in dict.fromkeys(precisions)}
     spent_ms = amounts * np.array([prices[name] for name in precisions])
-    products_ms = spent_ms[:, : Unit.DRAIN].sum(axis=1).tolist()
+    products_ms = spent_ms[:, : Unit.CHAIN].sum(axis=1).tolist()
     rows = zip(
         demands,
-        np.transpose(roofs(spent_ms)).tolist(),
+        np.transpose(roofs(spent_ms, device.sharpness)).tolist(),
         products_ms,
         amounts[:, BUS].tolist(),
         strict=True,

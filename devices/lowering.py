@@ -68,6 +68,8 @@ KINDS = {
 
 def lower(node: Node) -> list[Node]:
     """The simpler ops that do the same, or none where there is no recipe."""
+    if node.type == "Div" and node.inputs[-1].constant:
+        return [node._replace(type="Mul")]
     if node.type not in RECIPES or not node.inputs:
         return []
     whole = max((*node.activations, *node.outputs), key=lambda tensor: tensor.elements)

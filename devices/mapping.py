@@ -7,6 +7,7 @@ from typing import NamedTuple
 from devices.backend import AFFINE, CLAMPS, Backend
 from devices.demand import NOTHING, Demand, Unit, demand_of, in_sequence
 from devices.fusion import fusion_groups
+from devices.layouts import cancelled_transposes
 from devices.node import Node, Storage, is_quantised, nodes_of
 from devices.options import Options
 from devices.subtensors import concat_views
@@ -57,12 +58,14 @@ class Mapping:
         self.check_on_chip = options.check_on_chip
         demote = options.demote_indices and model.indices_fit
         self.support = Support(device, backend, options, demote)
+        self.precision = self.support.precision_for(model.precision) or next(iter(device.rates))
         self.choices = self._choose_all(set(assumed))
         whole = [choice.refusal is None and choice.node is not None for choice in self.choices]
         self.concats: list[int] = []
         if options.sub_tensors and backend.sub_tensors:
             self.concats = concat_views(model.graph, whole, device.tile.vector)
-        for op in self.concats:
+        unmoved = cancelled_transposes(model.graph) if device.layout.startswith("nhwc") else []
+        for op in (*self.concats, *unmoved):
             self.choices[op] = self.choices[op]._replace(demand=NOTHING)
             whole[op] = False
         self.groups: dict[tuple[int, ...], Demand] = {}
@@ -75,11 +78,13 @@ class Mapping:
         index_bits = 32 if self.support.demote else 64
         return Storage(precision, is_quantised(self.model.graph.precision), index_bits)
 
-    def kernels(self) -> list[tuple[tuple[int, ...], Demand]]:
-        """What runs when the whole graph is one segment."""
-        fused = {op for group in self.groups for op in group}
-        alone = [((op,), c.demand) for op, c in enumerate(self.choices) if op not in fused]
-        return sorted([*alone, *self.groups.items()], key=lambda kernel: kernel[0][-1])
+    def kernels(self, ops: Collection[int]) -> list[tuple[tuple[int, ...], Demand]]:
+        """What runs when these ops are one segment."""
+        inside = set(ops)
+        groups = [kernel for kernel in self.groups.items() if inside.issuperset(kernel[0])]
+        alone = inside.difference(*(group for group, _ in groups))
+        kernels = [*groups, *(((op,), self.choices[op].demand) for op in alone)]
+        return sorted(kernels, key=lambda kernel: kernel[0][-1])
 
     def _choose_all(self, assumed: set[str]) -> list[Choice]:
         known: dict[str, Choice] = {}
@@ -106,7 +111,10 @@ class Mapping:
         return Choice(demand, precision, refusal, parts[0] if len(parts) == 1 else None)
 
     def _demand(self, node: Node) -> Demand:
-        return demand_of(self.backend.transform(node), self.device, self.storage(node.precision))
+        node = self.backend.transform(node)
+        storage, layout = self.storage(node.precision), self.model.graph.layout
+        unfolded = self.backend.unfolded_elements(node)
+        return demand_of(node, self.device.tile, storage, layout, unfolded)
 
     def _fused(self, group: Sequence[int], nodes: Sequence[Node]) -> Demand:
         """Results pass between the members in registers, and clamps and scales cost nothing."""
@@ -128,5 +136,8 @@ class Mapping:
                     work[unit] += demand.work[unit]
         write_bytes = self.choices[group[-1]].demand.write_bytes
         return head._replace(
-            work=work, weight_bytes=weight_bytes, read_bytes=read_bytes, write_bytes=write_bytes
+            work=tuple(work),
+            weight_bytes=weight_bytes,
+            read_bytes=read_bytes,
+            write_bytes=write_bytes,
         )

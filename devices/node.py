@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from devices.layouts import folded_tensors
 from opgraph.graph import DTYPE_BITS, Graph, Precision, Tensor, Work
 
 FLOATS = frozenset({"fp64", "fp32", "fp16", "bf16"})
@@ -66,7 +67,7 @@ def is_quantised(precision: Precision) -> bool:
 
 def nodes_of(graph: Graph, precision: Precision | None) -> list[Node]:
     """Without a precision, the float ops left in a quantised file stay float."""
-    tensors = graph.tensors
+    tensors = {**graph.tensors, **folded_tensors(graph)}
     nodes = []
     for op in graph.ops:
         inputs = tuple([tensors[name] for name in op.inputs if name])

@@ -24,13 +24,19 @@ class Rates(Section):
     """
 
     matrix_gmac_s: Positive
-    depthwise_gmac_s: Positive
+    dense_gmac_s: Positive
     attention_gmac_s: Positive
+    grouped_gmac_s: Positive
+    depthwise_gmac_s: Positive
+    chain_gstep_s: Positive
+    unfold_gelem_s: Positive
     drain_gelem_s: Positive
     vector_gelem_s: Positive
+    scale_gelem_s: Positive
     special_gelem_s: Positive
     reduce_gelem_s: Positive
     pool_gelem_s: Positive
+    copy_gelem_s: Positive
     shuffle_gelem_s: Positive
     serial_gop_s: Positive
     on_chip_gb_s: Positive
@@ -62,7 +68,8 @@ class Spread(Section):
     """Measured over predicted latency on networks left out of the fit: the middle 80%."""
 
     low: float = Field(gt=0, le=1)
-    high: float = Field(ge=1, le=1e3)
+    high: float = Field(ge=1, le=1e12)
+    op_types: str = ""
 
 
 class Device(Section):
@@ -74,6 +81,7 @@ class Device(Section):
     cores: Count = 1
     speed: float = Field(1.0, ge=1e-6, le=1e6)
     performance_mode: PerformanceMode = "burst"
+    sharpness: float = Field(2.0, ge=1, le=16)
     launch_ms: Amount = 0.0
     host_ms: Amount = 0.0
     capacity_bytes: Amount | None = None

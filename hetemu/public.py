@@ -1,12 +1,12 @@
 """Every public name. What is not listed here may change in any release."""
 
 from devices.backend import Backend
-from devices.catalog import load_system, save_system
+from devices.catalog import save_system
 from devices.problem import Problem
 from devices.problem_file import load_problem, save_problem
 from devices.registry import register_backend
 from devices.system import System
-from hetemu.api import partition, problem, simulate
+from hetemu.api import load_system, partition, problem, simulate
 from hetemu.inspection import inspect
 from hetemu.listings import listing
 from hetemu.live_chip import Chip
@@ -16,6 +16,8 @@ from hetemu.scenarios.playback import Playback
 from hetemu.scenarios.playing import play
 from hetemu.scenarios.spec import Scenario, Stream
 from hetemu.studies.bench import bench
+from hetemu.studies.calibrate import calibrate
+from hetemu.studies.calibration import Calibration
 from hetemu.studies.compare import compare
 from hetemu.studies.comparison import Comparison
 from hetemu.studies.diff import Difference, diff
@@ -25,6 +27,7 @@ from hetemu.studies.scoring import evaluate, lower_bound
 from hetemu.studies.survey import Survey, survey
 from hetemu.studies.sweep import sweep
 from hetemu.studies.sweep_table import Sweep
+from hetemu.studies.validate import Validation, validate
 from opgraph.builder import Builder
 from opgraph.errors import DeviceError, Error, InputError, PlanError
 from opgraph.graph import Graph
@@ -36,6 +39,7 @@ __all__ = [
     "Backend",
     "Benchmark",
     "Builder",
+    "Calibration",
     "Chip",
     "Comparison",
     "DeviceError",
@@ -55,7 +59,9 @@ __all__ = [
     "Survey",
     "Sweep",
     "System",
+    "Validation",
     "bench",
+    "calibrate",
     "compare",
     "diff",
     "evaluate",
@@ -77,4 +83,5 @@ __all__ = [
     "simulate",
     "survey",
     "sweep",
+    "validate",
 ]

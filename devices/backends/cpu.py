@@ -1,5 +1,6 @@
 """Backends of CPUs. They run every op, so that any model has a fallback."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
@@ -19,6 +20,14 @@ class Cpu(Backend):
         "w8a16": ("fp16", "fp32", "int8"),
     }
     allocators = (HEAP,)
+
+    def unfolded_elements(self, node: Node) -> int:
+        """Each pixel's window is copied into a row of a matrix (im2col)."""
+        loops = node.work.geometry
+        if node.type != "Conv" or loops is None or loops.groups > 1:
+            return 0
+        is_matrix_already = math.prod(loops.kernel + loops.strides) == 1
+        return 0 if is_matrix_already else node.work.macs // max(1, loops.out_channels)
 
 
 class LiteRtCpu(Cpu):

@@ -26,9 +26,6 @@ class LiteRtGpu(Gpu):
 
     ops = OPS["litert-gpu"]
 
-    def transform(self, node: Node) -> Node:
-        return winograd(node, tile=4)
-
     def fuses(self, kernel: Sequence[Node], node: Node) -> bool:
         pointwise = node.work.kind in (Kind.ELEMENTWISE, Kind.TRANSCENDENTAL)
         if folds_into_weights(kernel, node):

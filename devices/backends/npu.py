@@ -1,5 +1,6 @@
 """Backends of NPUs, which compile whole graphs."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
@@ -20,6 +21,12 @@ class Npu(Backend):
     sub_tensors = True
     tiles_on_chip = True
     allocators = (Allocator("dma_buf", exports=True, imports=True),)
+
+    def unfolded_elements(self, node: Node) -> int:
+        """The matrix unit cannot skip pixels, so a strided input is first sorted by phase."""
+        loops = node.work.geometry
+        strided = node.work.kind is Kind.CONV and loops and math.prod(loops.strides) > 1
+        return node.inputs[0].elements if strided else 0
 
     def fuses(self, kernel: Sequence[Node], node: Node) -> bool:
         if folds_into_weights(kernel, node):

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from hetemu.cli import batches, listing, playing, running, studying
+from hetemu.cli import batches, fidelity, listing, playing, running, studying
 from opgraph.errors import Error
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (running, studying, batches, playing, listing):
+for commands in (running, studying, batches, playing, fidelity, listing):
     app.add_typer(commands.app)
 
 

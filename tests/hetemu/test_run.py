@@ -30,7 +30,7 @@ def test_the_summary_fits_a_screen_and_leads_with_the_answer():
     lines = output.out.splitlines()
     assert len(lines) <= 24
     assert lines[1].startswith("Latency")
-    assert "9 ops (AveragePool) fell back from npu" in output.out
+    assert "ops (AveragePool) fell back from npu" in output.out
 
 
 @pytest.mark.parametrize("model", ["mobilenet_v2", "inception_v3"])

@@ -1,0 +1,146 @@
+"""Fitting devices of one design together, and judging the fit on what it did not see."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from devices.catalog import parse_system
+from devices.cost import RATES
+from devices.fitting.prior import Prior
+from devices.fitting.sample import Key, Observation, Sample, samples_of
+from devices.fitting.solve import Slowdowns, predict_ms, solve
+from devices.fitting.spreads import spreads_of
+from devices.problem import Floats
+from devices.system import System
+from opgraph.errors import InputError
+
+FOLDS = 5
+MIN_LABELS = 3
+OWN_CHIP = Prior(rate=0.35, precision=0.2, precision_rate=0.2, device=2.0)
+"""A user's chip may be any amount faster than its base, but is taken to be built alike."""
+
+
+class Fit(NamedTuple):
+    """The fitted system, and for each observation its time by three systems.
+
+    `held_out_ms` comes from fits that saw no observation with the same label.
+    """
+
+    system: System
+    base_ms: Floats
+    fitted_ms: Floats
+    held_out_ms: Floats
+
+
+def fit_system(
+    base: System, observations: Sequence[Observation], name: str, source: str,
+    prior: Prior = OWN_CHIP,
+) -> Fit:  # fmt: skip
+    """Fit the observed devices, starting from `base`. `source` names the measurements."""
+    samples = samples_of(base, observations)
+    base_ms, fitted_ms, held_out_ms = (np.zeros(len(samples)) for _ in range(3))
+    table = base.model_copy(update={"name": name}).model_dump()
+    for device in dict.fromkeys(sample.lane.device for sample in samples):
+        rows = [row for row, sample in enumerate(samples) if sample.lane.device == device]
+        own = [samples[row] for row in rows]
+        _check_enough(own, device)
+        keys = keys_of({base.name: base}, own)
+        slowdowns = solve(own, keys, prior, {})
+        base_ms[rows] = predict_ms(own, dict.fromkeys(keys, 0.0))
+        fitted_ms[rows] = predict_ms(own, slowdowns)
+        held_out_ms[rows] = held_out(own, folds_by_label(own), keys, prior, {})
+        write_fit(table["devices"][device], slowdowns, own, source)
+        spreads = spreads_of(own, [held_out_ms[rows]])
+        table["devices"][device]["spread"] = {lane.precision: s for lane, s in spreads.items()}
+    _widen_bus(table, source)
+    return Fit(parse_system(table, f"The fit of {name}"), base_ms, fitted_ms, held_out_ms)
+
+
+def keys_of(systems: Mapping[str, System], samples: Iterable[Sample]) -> list[Key]:
+    """Every rate of the sampled devices, at every precision, and the overheads that they pay."""
+    overheads: dict[tuple[str, str], dict[str, float]] = {}
+    for sample in samples:
+        overheads.setdefault(sample.lane[:2], {}).update(sample.overheads_ms)
+    keys = []
+    for (system, device), names in overheads.items():
+        precisions = systems[system].devices[device].rates
+        keys += [Key(system, device, p, name) for p in precisions for name in RATES]
+        keys += [Key(system, device, "", name) for name in names]
+    return keys
+
+
+def folds_by_label(samples: Sequence[Sample]) -> list[int]:
+    """Labels are dealt in alphabetical order, so the folds do not depend on the order of rows."""
+    labels = sorted({sample.label for sample in samples})
+    fold_of = {label: number % FOLDS for number, label in enumerate(labels)}
+    return [fold_of[sample.label] for sample in samples]
+
+
+def held_out(
+    samples: Sequence[Sample], folds: Sequence[Hashable], keys: Sequence[Key], prior: Prior,
+    floors: Mapping[Key, float],
+) -> Floats:  # fmt: skip
+    """Each sample's time by a fit on the other folds."""
+    times_ms = np.zeros(len(samples))
+    for fold in dict.fromkeys(folds):
+        rows = [row for row, own in enumerate(folds) if own == fold]
+        others = [sample for sample, own in zip(samples, folds, strict=True) if own != fold]
+        slowdowns = solve(others, keys, prior, floors) if others else dict.fromkeys(keys, 0.0)
+        times_ms[rows] = predict_ms([samples[row] for row in rows], slowdowns)
+    return times_ms
+
+
+def write_fit(
+    device: dict[str, Any], slowdowns: Slowdowns, samples: Sequence[Sample], source: str
+) -> None:
+    """Change one device's table by its slowdowns, and say where each value now comes from."""
+    sources = {k: text for k, text in device["sources"].items() if not k.startswith("rates")}
+    for key, slowdown in slowdowns.items():
+        path = ["rates", key.precision, key.name] if key.precision else key.name.split(".")
+        owner = reduce(dict.__getitem__, path[:-1], device)
+        factor = np.exp(slowdown if key.name.endswith(("_ms", "_us")) else -slowdown)
+        owner[path[-1]] = rounded(owner[path[-1]] * factor)
+        if not key.precision:
+            sources[key.name] = f"fitted: {len(samples)} timings, {source}"
+    measured = sorted({sample.lane.precision for sample in samples})
+    for precision in device["rates"]:
+        count = sum(sample.lane.precision == precision for sample in samples)
+        sources[f"rates.{precision}"] = (
+            f"fitted: {count} timings, {source}"
+            if count
+            else f"estimate: scaled from this device's {' and '.join(measured)}"
+        )
+        for name in _unexercised(samples, precision) if count else ():
+            sources[f"rates.{precision}.{name}"] = "estimate: no timing has such work"
+    device["sources"] = sources
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.4g}")
+
+
+def _unexercised(samples: Sequence[Sample], precision: str) -> list[str]:
+    spent_ms = sum(s.spent_ms.sum(axis=0) for s in samples if s.lane.precision == precision)
+    return [name for name, total in zip(RATES, np.asarray(spent_ms), strict=True) if not total]
+
+
+def _check_enough(samples: Sequence[Sample], device: str) -> None:
+    count = len({sample.label for sample in samples})
+    if count < MIN_LABELS:
+        raise InputError(
+            f"Too few timings to fit {device}: at least {MIN_LABELS} different networks or kernels "
+            f"are needed, and there {'is 1' if count == 1 else f'are {count}'}. Ten are better."
+        )
+
+
+def _widen_bus(table: dict[str, Any], source: str) -> None:
+    """A device that draws more than the base's whole bus shows that this chip's bus is wider."""
+    all_rates = [rates for d in table["devices"].values() for rates in d["rates"].values()]
+    most = max(rates["bus_share"] for rates in all_rates)
+    if most > 1:
+        table["bus"]["bandwidth_gb_s"] *= most
+        table["sources"]["bus.bandwidth_gb_s"] = f"fitted: the most that a device draws, {source}"
+        for rates in all_rates:
+            rates["bus_share"] = max(1e-6, rounded(rates["bus_share"] / most))

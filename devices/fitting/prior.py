@@ -1,0 +1,52 @@
+"""What is believed before the measurements: which parameters move together, and how far."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from devices.fitting.sample import Key
+from devices.problem import Floats
+
+MATRIX_RATES = ("matrix_gmac_s", "dense_gmac_s", "attention_gmac_s")
+
+
+class Prior(NamedTuple):
+    """Standard deviations of logarithms. A parameter's change is the sum of all that apply.
+
+    The devices of one fit share a design, so what one of them shows about a `rate` moves that
+    rate on all. `network` is the error that a network has on every device, because the measured
+    graph differs from ours, and `noise` is the rest.
+    """
+
+    rate: float = 0.7
+    precision: float = 0.3
+    precision_rate: float = 0.35
+    device: float = 0.5
+    device_precision: float = 0.1
+    device_rate: float = 0.25
+    lane_rate: float = 0.1
+    network: float = 0.06
+    noise: float = 0.04
+
+
+def covariance(keys: Sequence[Key], prior: Prior) -> Floats:
+    def same(what: Callable[[Key], Hashable]) -> Floats:
+        numbers: dict[Hashable, int] = {}
+        column = np.array([numbers.setdefault(what(key), len(numbers)) for key in keys])
+        return np.array(column[:, None] == column, dtype=float)
+
+    device, precision = same(lambda key: key[:2]), same(lambda key: key.precision)
+    name = same(lambda key: key.name)
+    unit = same(lambda key: "matrix" if key.name in MATRIX_RATES else key.name)
+    rate = 0.7 * unit + 0.3 * name
+    total: Floats = (
+        prior.rate**2 * rate
+        + prior.precision**2 * precision
+        + prior.precision_rate**2 * precision * rate
+        + prior.device**2 * device
+        + prior.device_precision**2 * device * precision
+        + prior.device_rate**2 * device * rate
+        + prior.lane_rate**2 * device * precision * name
+    )
+    return total

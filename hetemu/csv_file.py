@@ -1,0 +1,96 @@
+"""Tables as spreadsheets save them: any separator, decimal commas, a title, empty rows."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from opgraph.errors import InputError
+from opgraph.files import PathLike, read_text
+
+SEPARATORS = ";\t,|"
+TITLE_LINES = 20
+PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?")
+    for mark, other in (",.", ".,")
+}
+
+
+class Cell(NamedTuple):
+    line: int
+    text: str
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> Cell:
+        return Cell(self.line, self.cells[column] if column < len(self.cells) else "")
+
+
+class Table(NamedTuple):
+    """`header` is empty where none was found; then each row is one cell, its whole line."""
+
+    header: list[str]
+    rows: list[Row]
+
+
+def read_table(path: PathLike, is_header: Callable[[Sequence[str]], bool]) -> Table:
+    """The rows under the header, which shows the separator. Empty rows and comments are dropped."""
+    lines = io.StringIO(read_text(path), newline=None).readlines()
+    try:
+        # A title may look like a header too, so the last that does is taken.
+        for at in reversed(range(min(len(lines), TITLE_LINES))):
+            for separator in sorted(SEPARATORS, key=lambda mark: mark not in lines[at]):
+                names = _rows(lines[at : at + 1], at, separator)
+                if names and is_header(names[0].cells):
+                    rows = _rows(lines[at + 1 :], at + 1, separator)
+                    return _checked(path, Table(names[0].cells, rows))
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table: {error}. Save it again as CSV.") from None
+    texts = (line.strip(f' "\n{SEPARATORS}') for line in lines)
+    return Table([], [Row(n, [text]) for n, text in enumerate(texts, 1) if text[:1] not in "#"])
+
+
+def read_numbers(path: PathLike, cells: Sequence[Cell]) -> list[float]:
+    """A column's values, with NaN for what is no number. The column shows its decimal mark."""
+    texts = [re.sub(r"(?<=\d)[\s'\u2019](?=\d{3})", "", cell.text) for cell in cells]
+    doubts = [i for i, text in enumerate(texts) if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text)]
+    has_decimal_commas = any("," in text and not GROUPED[","].fullmatch(text) for text in texts)
+    if doubts and not has_decimal_commas and not any("." in text for text in texts):
+        line, text = cells[doubts[0]]
+        raise InputError(
+            f"{path}, line {line}: the comma in {text!r} could mark decimals or thousands. "
+            "Write a decimal point, and no thousands separator."
+        )
+    thousands = "." if has_decimal_commas else ","
+    if has_decimal_commas and any("." in t and not GROUPED["."].fullmatch(t) for t in texts):
+        thousands = ""
+    return [_number(text, thousands) for text in texts]
+
+
+def _number(text: str, thousands: str) -> float:
+    if thousands and GROUPED[thousands].fullmatch(text):
+        text = text.replace(thousands, "")
+    text = text.replace(",", ".")
+    return float(text) if PLAIN_NUMBER.fullmatch(text) else math.nan
+
+
+def _rows(lines: Sequence[str], before: int, separator: str) -> list[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = (Row(before + reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    return [row for row in rows if any(row.cells) and not row.cells[0].startswith("#")]
+
+
+def _checked(path: PathLike, table: Table) -> Table:
+    for row in table.rows:
+        if any(row.cells[len(table.header) :]):
+            raise InputError(
+                f"{path}, line {row.line} has more cells than the header's {len(table.header)}. "
+                "Put quotes round a cell that holds the separator, or write a decimal point."
+            )
+    return table

@@ -1,0 +1,117 @@
+"""A CSV of measured latencies, and the folder of graphs that its rows name."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from rich.console import Console
+from rich.progress import track
+
+from hetemu.csv_file import TITLE_LINES, Table, read_numbers, read_table
+from opgraph.builtin import builtin_names
+from opgraph.errors import InputError, resolve_name
+from opgraph.files import PathLike
+from opgraph.graph import Graph
+from opgraph.load import load
+
+T = TypeVar("T")
+
+COLUMNS = ("system", "device", "precision", "model", "latency_ms")
+MAX_ROWS = 20_000
+MODEL_ENDINGS = (".onnx", ".tflite")
+
+
+class Timing(NamedTuple):
+    """One row, as typed. An empty precision means the model's own."""
+
+    system: str
+    device: str
+    precision: str
+    model: str
+    latency_ms: float
+    line: int
+
+
+def read_timings(path: PathLike, needs_system: bool = True) -> list[Timing]:
+    required = COLUMNS if needs_system else COLUMNS[1:]
+    table = read_table(path, lambda names: len({*map(_plain, names)} & {*COLUMNS}) > 2)
+    columns = _columns(path, table, required)
+    rows = [row for row in table.rows if row.cells != table.header]
+    if not 0 < len(rows) <= MAX_ROWS:
+        raise InputError(f"{path} has {len(rows):,} rows of timings. Give 1 to {MAX_ROWS:,}.")
+    cells = [row.cell(columns["latency_ms"]) for row in rows]
+    bare = [cell._replace(text=re.sub(r"(?i)\s?ms$", "", cell.text)) for cell in cells]
+    timings = []
+    for row, cell, time_ms in zip(rows, cells, read_numbers(path, bare), strict=True):
+        if not 1e-6 <= time_ms <= 1e9:
+            fault = f"is {cell.text!r:.40}" if cell.text else "is missing"
+            raise InputError(
+                f"{path}, line {row.line}: latency_ms {fault}. Write the time in milliseconds, "
+                "above zero and below a billion, or delete the row."
+            )
+        system, device, precision, model = (
+            row.cell(columns[name]).text if name in columns else "" for name in COLUMNS[:4]
+        )
+        timings.append(Timing(system, device, precision, model, time_ms, row.line))
+    return timings
+
+
+class Graphs:
+    """The models in a folder or, without one, the built-in ones. Each is loaded once."""
+
+    def __init__(self, folder: PathLike | None) -> None:
+        self._place = "built-in model" if folder is None else f"model in {folder}:"
+        self._sources: dict[str, PathLike] = {name: name for name in builtin_names()}
+        self._loaded: dict[str, Graph] = {}
+        if folder is not None:
+            files = _model_files(Path(folder))
+            self._sources = {file.stem: file for file in reversed(files)}
+            self._sources |= {file.name: file for file in files}
+
+    def get(self, name: str) -> Graph:
+        known = resolve_name(name, self._sources, self._place)
+        if known not in self._loaded:
+            graph = load(self._sources[known])
+            assert isinstance(graph, Graph)
+            self._loaded[known] = graph
+        return self._loaded[known]
+
+
+def with_progress(items: Sequence[T], what: str, shown: bool) -> Iterator[T]:
+    console = Console(stderr=True)
+    hidden = not (shown and console.is_terminal)
+    yield from track(items, what, console=console, transient=True, disable=hidden)
+
+
+def _plain(name: str) -> str:
+    """ "Latency (ms)" as latency_ms."""
+    return "_".join(re.findall(r"[^\W_]+", name.casefold())).replace("latencyms", "latency_ms")
+
+
+def _columns(path: PathLike, table: Table, required: Iterable[str]) -> dict[str, int]:
+    if not table.header:
+        raise InputError(
+            f"{path} has no header in its first {TITLE_LINES} lines. "
+            f"Name the columns: {','.join(COLUMNS)}."
+        )
+    names = [_plain(name) for name in table.header]
+    for name in COLUMNS:
+        if names.count(name) > 1:
+            raise InputError(f"{path} has two columns named {name}. Delete one.")
+    for name in required:
+        if name not in names:
+            others = [other for other in names if other and other not in COLUMNS]
+            hint = f" It has {', '.join(others):.200}." if others else ""
+            raise InputError(f"{path} has no column {name}.{hint} Add or rename one.")
+    return {name: names.index(name) for name in COLUMNS if name in names}
+
+
+def _model_files(folder: Path) -> list[Path]:
+    try:
+        files = sorted(f for f in folder.iterdir() if f.suffix.casefold() in MODEL_ENDINGS)
+    except OSError as error:
+        raise InputError(f"Cannot list the graphs in {folder}: {error.strerror}.") from None
+    if not files:
+        raise InputError(f"{folder} holds no .onnx or .tflite file. Give the folder of the graphs.")
+    return files
