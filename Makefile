@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test notebooks
 
 demo: .venv/.runtime
 	mkdir -p out
@@ -13,6 +13,10 @@ test: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2
+
+notebooks: .venv/.dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --inplace \
+		--NotebookClient.record_timing=False notebooks/*.ipynb
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -8,15 +8,24 @@ the graph as if converted, and `options` holds runtime options and system parame
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from devices import catalog
+from devices.overrides import override
 from devices.problem import Problem
+from devices.system import System
 from emulator.bundle import compile_plan
 from emulator.single import emulate
 from hetemu.case import Case, Names, StrategyLike, SystemLike, make_case
 from hetemu.defaults import STRATEGY
+from hetemu.options import flat_options
 from hetemu.plan_file import load_plan
 from hetemu.result import Run
 from opgraph.files import PathLike
 from scheduler.plan import Plan
+
+
+def load_system(system: PathLike | System, changes: Mapping[str, Any] | None = None) -> System:
+    """A catalog name or a TOML path as a System, with parameters changed: `{"npu.speed": 2}`."""
+    return override(catalog.load_system(system), flat_options(changes or {}))
 
 
 def problem(

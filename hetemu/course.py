@@ -28,7 +28,7 @@ class Handout(Shown):
 def hand_out(folder: PathLike, solutions: bool = False) -> Handout:
     """A file that is already there may hold a student's work, and is never replaced."""
     course, target = _course_folder(), Path(folder).expanduser()
-    patterns = ["*.ipynb", "*.md", "*.py", *(["solutions/*.py"] if solutions else [])]
+    patterns = ["*.ipynb", "*.md", "*.csv", "*.py", *(["solutions/*.py"] if solutions else [])]
     files = sorted(file for pattern in patterns for file in course.glob(pattern))
     copied, kept = [], []
     for file in files:

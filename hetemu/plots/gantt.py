@@ -98,7 +98,7 @@ def draw_lanes(
             top = row - BAR_HEIGHT / 2 + index * height
             for layer in _layers(strip):
                 _draw_bars(axes, (top, top + height * 0.94), layer, colour_of, window_ms)
-            if len(strips) <= 2:
+            if len(strips) == 1:
                 _name_bars(axes, top + height * 0.47, strip, colour_of, window_ms)
     axes.set_yticks(range(len(lanes)), [label(lane, 24) for lane in lanes])
     axes.set(ylim=(len(lanes) - 0.5, -0.5), xlim=window_ms, xlabel="time (ms)")

@@ -66,7 +66,7 @@ class Playback(Shown):
 
     @cached_property
     def estimates(self) -> list[str]:
-        sentences = ["Sharing, start-up, power and heat are estimates, not checked on silicon."]
+        sentences = ["What streams cost each other is an estimate, not checked on silicon."]
         for source in self._player.sources.values():
             for bundle in dict.fromkeys(bundles_of_a_request(source.demand.work)):
                 sentences += estimates(

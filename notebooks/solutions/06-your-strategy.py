@@ -1,0 +1,27 @@
+# Solutions to 06-your-strategy.ipynb. Each takes the place of its exercise's cell.
+
+# %% 6a
+def stay_home(problem):
+    supported = problem.times_ms < float("inf")
+    home = supported.sum(axis=0).argmax()
+    placement = fastest(problem)
+    for op, able in zip(problem.ops, supported[:, home], strict=True):
+        if able:
+            placement[op] = problem.devices[home]
+    return placement
+
+
+check("6a", stay_home)
+
+
+# %% 6b
+def challenger(problem):
+    best = hetemu.partition(problem, strategy="heft").placement
+    for op, times_ms in zip(problem.ops, problem.times_ms, strict=True):
+        able = [d for d, ms in zip(problem.devices, times_ms, strict=True) if ms < float("inf")]
+        tries = [best | {op: device} for device in able]
+        best = min(tries, key=lambda placement: hetemu.evaluate(problem, placement))
+    return best
+
+
+check("6b", challenger)

@@ -1,0 +1,84 @@
+"""The course runs, and each exercise's check fails the blank and passes the solution."""
+
+import re
+import runpy
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from tests.hetemu.support import cli, cli_json
+
+COURSE = Path(__file__).parents[1] / "notebooks"
+NOTEBOOKS = sorted(COURSE.glob("*.ipynb"))
+
+
+def solutions_of(path):
+    text = (COURSE / "solutions" / f"{path.stem}.py").read_text(encoding="utf-8")
+    return dict(re.findall(r"^# %% (\w+)\n(.*?)(?=^# %%|\Z)", text, re.DOTALL | re.MULTILINE))
+
+
+def verdict(cell):
+    return "".join(output.get("text", "") for output in cell.outputs).splitlines()[-1]
+
+
+def has_picture(notebook):
+    outputs = (output for cell in notebook.cells for output in cell.get("outputs", ()))
+    return any("image/png" in output.get("data", ()) for output in outputs)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_runs_and_its_checks_tell_solution_from_blank(path, tmp_path):
+    notebook, solutions = nbformat.read(path, 4), solutions_of(path)
+    assert has_picture(notebook) and path.stat().st_size < 300_000
+    blanks = [cell for cell in notebook.cells if "exercise" in cell.metadata.get("tags", ())]
+    names = [re.search(r'check\("(\w+)"', cell.source)[1] for cell in blanks]
+    assert names == list(solutions) != []
+    solved = [nbformat.v4.new_code_cell(solutions[name]) for name in names]
+    notebook.cells += solved
+    assert cli("notebooks", tmp_path).code == 0
+    NotebookClient(notebook, timeout=120, resources={"metadata": {"path": tmp_path}}).execute()
+    assert has_picture(notebook)
+    for blank, solution in zip(blanks, solved, strict=True):
+        assert verdict(blank).startswith("Not yet.")
+        assert verdict(solution).startswith("Correct."), verdict(solution)
+
+
+@pytest.mark.parametrize(
+    ("exercise", "answer", "hint"),
+    [
+        ("2a", 0.01, "Turn it over"),
+        ("2a", "100", "Give a number"),
+        ("2b", 200, "How many tiles"),
+        ("3b", lambda chip, blob: chip.backend("npu"), "still open"),
+        ("5a", lambda task: 44 / 3, "T7's rank"),
+        ("5b", {"devices": ["P"], "tasks": {"A": [1]}, "edges": []}, "Lure"),
+        ("6b", lambda problem: {}, "T1"),
+        ("7a", 8, "while C runs"),
+        ("7b", {"memory_planer": "wic"}, "memory_planner"),
+        ("8b", {"decode_devices": ["npu", "cpu"], "prefill_devices": ["npu"]}, "frames are late"),
+    ],
+)
+def test_a_wrong_answer_gets_a_hint(exercise, answer, hint, capsys):
+    runpy.run_path(str(COURSE / "checks.py"))["check"](exercise, answer)
+    said = capsys.readouterr().out
+    assert said.startswith("Not yet.") and hint in said
+
+
+def test_the_course_uses_only_the_public_api():
+    inner = r"(from|import) (hetemu\.|opgraph|devices|scheduler|emulator)|\._[a-z]"
+    for path in NOTEBOOKS:
+        code = (cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
+        assert not re.search(inner, "\n".join([*code, *solutions_of(path).values()]))
+
+
+def test_handing_out_the_course_keeps_a_students_work(tmp_path):
+    first = cli_json("notebooks", tmp_path)
+    assert {path.name for path in NOTEBOOKS} < set(first["copied"])
+    assert not (tmp_path / "solutions").exists()
+    (tmp_path / NOTEBOOKS[0].name).write_text("my work")
+    (tmp_path / NOTEBOOKS[1].name).unlink()
+    again = cli_json("notebooks", tmp_path, "--solutions")
+    assert (tmp_path / NOTEBOOKS[0].name).read_text() == "my work"
+    assert again["copied"] == [NOTEBOOKS[1].name, *(f"solutions/{p.stem}.py" for p in NOTEBOOKS)]
