@@ -1,6 +1,6 @@
 """What is assumed of branches and loops whose course depends on the data, in any format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from opgraph.draft import Draft
 from opgraph.errors import InputError
@@ -40,16 +40,23 @@ def choose_branch(draft: Draft, name: str, add_branch: Callable[[bool], list[str
     return outputs
 
 
-def planned_trips(draft: Draft, stated: int | None, body_nodes: int) -> int | None:
+def planned_trips(draft: Draft, stated: int | None) -> int | None:
     """The user's count of trips, else the file's. None where neither gives one."""
     if "trips" in draft.settings:
         stated = draft.dims["trips"] = draft.settings["trips"]
-    if stated is not None and stated * max(body_nodes, 1) > MAX_NODES:
-        raise LimitError(
-            f"{stated:,} trips of a loop would pass the limit of {MAX_NODES:,} nodes. "
-            "Add --dim trips=N with a smaller N."
-        )
     return stated
+
+
+def each_trip(draft: Draft, trips: int) -> Iterator[int]:
+    """Count the trips, and refuse as soon as one shows that the rest will not fit."""
+    for trip in range(trips):
+        before = draft.nodes
+        yield trip
+        if draft.nodes + (draft.nodes - before) * (trips - trip - 1) > MAX_NODES:
+            raise LimitError(
+                f"{trips:,} trips of a loop would pass the limit of {MAX_NODES:,} nodes. "
+                "Add --dim trips=N with a smaller N."
+            )
 
 
 def note_trips(draft: Draft, name: str, trips: int) -> None:

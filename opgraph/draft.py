@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from opgraph.errors import InputError
 from opgraph.graph import Graph, Kind, Layout, Op, Precision, Tensor, Work
-from opgraph.limits import MAX_ELEMENTS, MAX_NODES, MAX_OPS, MAX_RANK, LimitError
+from opgraph.limits import MAX_ELEMENTS, MAX_NODES, MAX_RANK, LimitError
 from opgraph.work import Operands, work_of
 
 _NAMES_PER_WARNING = 3
@@ -65,11 +65,15 @@ class Draft:
         self.settings: Mapping[str, int] = {}
         self.conditions: list[str] = []  # computed at run time, though no inlined op reads them
         self._warnings: list[tuple[str, str]] = []
-        self._nodes = 0
+        self.nodes = 0
 
     def count(self, nodes: int) -> None:
-        self._nodes += nodes
-        if self._nodes > MAX_NODES:
+        self.expect(nodes)
+        self.nodes += nodes
+
+    def expect(self, nodes: int) -> None:
+        """Refuse at once a model that so many more nodes would take past the limit."""
+        if self.nodes + nodes > MAX_NODES:
             raise LimitError(
                 f"the model has more than {MAX_NODES:,} nodes, with functions inlined and loops "
                 "unrolled, which is the limit."
@@ -109,8 +113,6 @@ class Draft:
 
     def add_op(self, node: Node, work: Work | None = None) -> None:
         """Append an op whose tensors all exist. Its work follows from the cost rules."""
-        if len(self.ops) >= MAX_OPS:
-            raise LimitError(f"the model has more than {MAX_OPS:,} ops, which is the limit.")
         name = self._op_names.claim(node.name)
         if work is None:
             inputs = [self.tensors[tensor] if tensor else None for tensor in node.inputs]

@@ -2,8 +2,7 @@
 
 from opgraph.errors import InputError
 
-MAX_OPS = 250_000
-MAX_NODES = 500_000  # counted after inlining and unrolling, folded nodes included
+MAX_NODES = 300_000  # counted after inlining and unrolling, folded nodes included
 MAX_NESTING = 32
 MAX_RANK = 32
 MAX_ELEMENTS = 2**40

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from opgraph.control import choose_branch, note_trips, planned_trips
+from opgraph.control import choose_branch, each_trip, note_trips, planned_trips
 from opgraph.draft import Node
 from opgraph.onnx_draft import OnnxDraft
 from opgraph.onnx_sequences import items, stack
@@ -43,18 +43,18 @@ def _loop(walk: "Walk", node: Node, outer: "Scope") -> None:
     scope = walk.enter(node, body, outer)
     stated = _scalar(draft, node.input(0))
     stated = None if stated is None or stated >= _ENDLESS else stated
-    limit = planned_trips(draft, stated, len(body.node))
+    limit = planned_trips(draft, stated)
     true = draft.literal("true", True)
     condition, carried = node.input(1) or true, list(node.inputs[2:])
     rows: list[list[str]] = []
     passed = ""  # A body that hands its condition straight on never ends the loop.
-    while len(rows) < (_MAX_FOLLOWED_TRIPS if limit is None else limit):
+    for trip in range(_MAX_FOLLOWED_TRIPS) if limit is None else each_trip(draft, limit):
         going = _scalar(draft, condition)
         undecided = going is None or draft.resolve(condition) == passed
         if going == 0 or (limit is None and rows and undecided):
             break
         passed = draft.resolve(condition)
-        results = walk.body(body, [draft.literal("trip", len(rows)), condition, *carried], scope)
+        results = walk.body(body, [draft.literal("trip", trip), condition, *carried], scope)
         condition = results[0] if node.input(1) else true
         carried = results[1 : 1 + len(carried)]
         rows.append(results[1 + len(carried) :])
@@ -67,11 +67,11 @@ def _scan(walk: "Walk", node: Node, outer: "Scope") -> None:
     scope = walk.enter(node, body, outer)
     count = node.attrs["num_scan_inputs"]
     carried = list(node.inputs[:-count])
-    axes = node.attrs.get("scan_input_axes", [0] * count)
+    axes = node.attrs.get("scan_input_axes", [0] * len(node.inputs[-count:]))
     scanned = list(zip(node.inputs[-count:], axes, strict=True))
-    trips = planned_trips(draft, draft.shape(scanned[0][0])[axes[0]], len(body.node)) or 0
+    trips = planned_trips(draft, draft.shape(scanned[0][0])[axes[0]]) or 0
     rows = []
-    for trip in range(trips):
+    for trip in each_trip(draft, trips):
         index = draft.literal("trip", trip)
         slices = [draft.step(node, "Gather", [name, index], axis=axis) for name, axis in scanned]
         results = walk.body(body, [*carried, *slices], scope)

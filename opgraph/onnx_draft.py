@@ -42,7 +42,7 @@ class OnnxDraft(Draft):
         self.declared: dict[str, onnx.TypeProto] = {}
         self.resized = False  # the user changed a size that the file fixes, so `declared` is stale
         self.given_shapes: Mapping[str, Sequence[int]] = {}
-        self.assumed: set[str] = set()  # tensors whose shapes are bounds or guesses
+        self.assumed: dict[str, tuple[int, ...]] = {}  # the shapes that are bounds or guesses
         self._inference = Inference(self.tensors)
         self._folded_before: dict[object, Sequence[str]] = {}
 
@@ -55,6 +55,11 @@ class OnnxDraft(Draft):
 
     def shape(self, name: str) -> tuple[int, ...]:
         return self.tensors[name].shape
+
+    def doubts(self) -> str:
+        """A sentence for an error that may come of an assumed shape rather than of the file."""
+        flags = " ".join(shape_flag(*pair) for pair in list(self.assumed.items())[:3])
+        return flags and f" Shapes before it were assumed; correct and add them: {flags}"
 
     def add_stored(self, name: str, tensor: onnx.TensorProto) -> None:
         self.add_tensor(name, tuple(tensor.dims), dtype_of(tensor.data_type), constant=True)
@@ -192,12 +197,10 @@ class OnnxDraft(Draft):
             if value is not None:
                 return value.shape
         if name in self.given_shapes:
-            self.assumed.add(name)
-            return tuple(self.given_shapes[name])
+            return self.assumed.setdefault(name, tuple(self.given_shapes[name]))
         declared = self._declared(name)
         if declared.static_shape is not None:
             return declared.static_shape
-        self.assumed.add(name)
         inputs = [self.tensors[tensor] for tensor in node.inputs if tensor]
         limit = self.constants.value(node.input(2)) if node.type == "NonMaxSuppression" else None
         shape = onnx_bounds.upper_bound(node, position, inputs, limit)
@@ -207,6 +210,7 @@ class OnnxDraft(Draft):
             partial = declared if known.shape is None else known
             shape = onnx_bounds.guess(node, partial, inputs, longest)
             how = "cannot be inferred, so it is a guess"
+        self.assumed[name] = shape
         flag = shape_flag(name, shape)
         self.warn(f"The output shape of {node.type} {how}. To change it, edit and add", flag)
         return shape

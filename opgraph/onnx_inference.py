@@ -63,17 +63,20 @@ class Inference:
     ) -> list[Partial]:
         if form not in self._nodes:
             self._nodes[form] = _node_piece(node, opset)
-        question = self._nodes[form]
-        if question is None:
+        first = self._nodes[form]
+        if first is None:
             return [_UNKNOWN] * len(node.outputs)
+        pieces = [first]
         for position, name in enumerate(node.inputs):
             if position in values:
-                question += _value_piece(position, values[position])
+                pieces.append(_value_piece(position, values[position]))
             elif name:
                 tensor = self._tensors[name]
-                question += self._input(position, tensor.dtype, tensor.shape)
-        answer = onnx.shape_inference.infer_shapes(question, strict_mode=True).graph.value_info
-        types = {info.name: self._output(info.type.SerializeToString()) for info in answer}
+                pieces.append(self._input(position, tensor.dtype, tensor.shape))
+        answer = onnx.shape_inference.infer_shapes(b"".join(pieces), strict_mode=True).graph
+        types = {
+            info.name: self._output(info.type.SerializeToString()) for info in answer.value_info
+        }
         return [types.get(f"out{position}", _UNKNOWN) for position in range(len(node.outputs))]
 
 

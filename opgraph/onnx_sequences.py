@@ -64,7 +64,7 @@ def _split(draft: OnnxDraft, node: Node) -> None:
         draft.warn("The sizes of a split depend on the data; one part is assumed", node.name)
         value = np.array([length])
     if value.ndim == 0:
-        draft.count(length // int(value))
+        draft.expect(2 * (length // int(value)))  # each part, and at least one op that reads it
         value = np.diff([*range(0, length, int(value)), length])
     parts = [draft.tensor_names.claim(node.outputs[0]) for _ in value]
     if len(parts) > 0:

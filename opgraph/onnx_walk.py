@@ -77,6 +77,19 @@ class Walk:
     def __init__(self, model: onnx.ModelProto, draft: OnnxDraft) -> None:
         self.draft = draft
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._inlined: dict[object, int] = {}
+        if self._functions:
+            draft.expect(self._inlined_size(model.graph.node, depth=0))
+
+    def _inlined_size(self, nodes: Sequence[onnx.NodeProto], depth: int) -> int:
+        """Functions that call each other can multiply a few nodes into millions."""
+        total = len(nodes)
+        for key in ((node.domain, node.op_type, node.overload) for node in nodes):
+            if key in self._functions and key not in self._inlined and depth < MAX_NESTING:
+                self._inlined[key] = 0  # for a function that calls itself
+                self._inlined[key] = self._inlined_size(self._functions[key].node, depth + 1)
+            total += self._inlined.get(key, 0)
+        return total
 
     def weights(self, graph: onnx.GraphProto, scope: Scope) -> None:
         for tensor in graph.initializer:
@@ -145,7 +158,9 @@ class Walk:
             except (NodeError, LimitError):
                 raise
             except InputError as error:
-                raise NodeError(f"node {name!r} ({text(proto.op_type)}): {error}") from None
+                raise NodeError(
+                    f"node {name!r} ({text(proto.op_type)}): {error}{self.draft.doubts()}"
+                ) from None
             except MALFORMED as error:
                 raise NodeError(
                     f"node {name!r} ({text(proto.op_type)}) has malformed inputs or attributes. "

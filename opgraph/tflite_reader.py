@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from opgraph.control import choose_branch, note_trips, planned_trips
+from opgraph.control import choose_branch, each_trip, note_trips, planned_trips
 from opgraph.draft import Draft, Node
 from opgraph.errors import InputError
 from opgraph.graph import Graph
@@ -170,9 +170,9 @@ class _Subgraph:
     def _while(self, name: str, options: Any, carried: list[str]) -> list[str]:
         body = self._body(options.BodySubgraphIndex())
         stated = self._body(options.CondSubgraphIndex()).counter_limit()
-        trips = planned_trips(self.draft, stated, len(body.operators))
+        trips = planned_trips(self.draft, stated)
         trips = 1 if trips is None else trips
-        for _ in range(trips):
+        for _ in each_trip(self.draft, trips):
             carried = body.run(carried)
         note_trips(self.draft, name, trips)
         return carried
