@@ -1,12 +1,17 @@
 """Small ONNX and TFLite files, written by the tests themselves."""
 
+import copy
 import random
+from types import SimpleNamespace
 
 import flatbuffers
 import numpy as np
 import onnx
 import onnxruntime
 import tflite
+from onnxruntime import quantization
+
+from hetemu import load
 
 
 def model(text, opset=20, **weights):
@@ -71,6 +76,62 @@ def damaged(content, count, seed=0):
             at = draw.randrange(len(changed))
             changed[at] = draw.choice([0, 1, 127, 255, changed[at] ^ 1, draw.randrange(256)])
         yield bytes(changed[: draw.randrange(len(changed))] if draw.random() < 0.05 else changed)
+
+
+def damaged_models(protos, count, seed=0):
+    """Models that still parse, each with one size, attribute, input or type changed."""
+    draw = random.Random(seed)
+    op_types = sorted({node.op_type for proto in protos for node in proto.graph.node})
+    for _ in range(count):
+        proto = copy.deepcopy(draw.choice(protos))
+        node, odd = draw.choice(proto.graph.node), draw.choice([0, -1, 7, 2**31, 2**62, -(2**63)])
+        sizes = [dim for value in proto.graph.input for dim in value.type.tensor_type.shape.dim]
+        change = draw.randrange(5)
+        if change == 0 and node.attribute:
+            attribute = draw.choice(node.attribute)
+            attribute.i, attribute.ints[-1:] = odd, [odd] if attribute.ints else []
+        elif change == 1 and node.input:
+            node.input[draw.randrange(len(node.input))] = ""
+        elif change == 2 and sizes:
+            draw.choice(sizes).dim_value = odd
+        elif change == 3 and sizes:
+            del draw.choice(proto.graph.input).type.tensor_type.shape.dim[-1:]
+        else:
+            node.op_type = draw.choice(op_types)
+        yield proto
+
+
+def small_encoder():
+    """One layer of a transformer, as exporters write it: 8 tokens of width 32."""
+    return model(
+        """encoder (int64[1,8] ids) => (float[1,8,32] y) {
+            e = Gather(table, ids)  n = LayerNormalization(e, gain)
+            q = MatMul(n, wq)  k = MatMul(n, wk)  t = Transpose<perm=[0,2,1]>(k)
+            s = MatMul(q, t)  h = Mul(s, half)  p = Softmax(h)  m = MatMul(p, n)  r = Add(m, e)
+            u = MatMul(r, wu)  b = Add(u, bias)  g = Gelu(b)  a = Add(g, r)
+            y = LayerNormalization(a, gain, bias)
+        }""",
+        table=(50, 32), gain=(32,), bias=(32,), wq=(32, 32), wk=(32, 32), wu=(32, 32),
+        half=np.float32(0.5),
+    )  # fmt: skip
+
+
+def random_inputs(graph):
+    draw, dtypes = np.random.default_rng(0), {"fp32": "float32"}
+    tensors = [graph.tensors[name] for name in graph.inputs]
+    return {
+        t.name: np.asarray(draw.uniform(0, 4, t.shape)).astype(dtypes.get(t.dtype, t.dtype))
+        for t in tensors
+    }
+
+
+def quantised(proto, folder, **options):
+    """The file that ONNX Runtime's static quantiser makes of a model."""
+    batches = iter([random_inputs(load(proto))])
+    reader = SimpleNamespace(get_next=lambda: next(batches, None))
+    source = saved(proto, folder / "float.onnx")
+    quantization.quantize_static(source, folder / "quantised.onnx", reader, **options)
+    return folder / "quantised.onnx"
 
 
 def tensor(name, shape, kind="FLOAT32", buffer=0, **fields):
