@@ -1,7 +1,7 @@
 """Parsing an ONNX file without its large weights, which are stepped over on disk."""
 
-import mmap
 from pathlib import Path
+from typing import BinaryIO
 
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
@@ -27,11 +27,8 @@ _FIXED_WIDTHS = {1: 8, 5: 4}
 def parse_structure(path: Path) -> onnx.ModelProto:
     """The model, in which tensors of more than 16 kB have a shape and a type but no values."""
     try:
-        with (
-            path.open("rb") as stream,
-            mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
-        ):
-            kept = _Skimmer(content).message("model", 0, len(content))
+        with path.open("rb") as stream:
+            kept = _Skimmer(stream).message("model", 0, path.stat().st_size)
         return onnx.load_model_from_string(kept)
     except (EOFError, IndexError):
         raise InputError("the file is truncated. Download or export it again.") from None
@@ -42,8 +39,8 @@ def parse_structure(path: Path) -> onnx.ModelProto:
 
 
 class _Skimmer:
-    def __init__(self, content: mmap.mmap) -> None:
-        self._content = content
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
         self._kept_bytes = 0
         self._fields = 0
 
@@ -68,14 +65,16 @@ class _Skimmer:
         self._fields += 1
         if self._fields > 4 * MAX_NODES:
             raise InputError(f"the model has more than {MAX_NODES:,} nodes, which is the limit.")
-        tag, at = self._varint(at)
+        self._stream.seek(at)
+        head = self._stream.read(20)
+        tag, used = _decode(head, 0)
         wire_type = tag & 7
         if tag < 8 or wire_type not in (0, 1, 2, 5):
             raise DecodeError
         if wire_type in _FIXED_WIDTHS:
-            return tag, at, at + _FIXED_WIDTHS[wire_type]
-        value, at = self._varint(at)
-        return tag, at, at + value if wire_type == 2 else at
+            return tag, at + used, at + used + _FIXED_WIDTHS[wire_type]
+        value, used = _decode(head, used)
+        return tag, at + used, at + used + (value if wire_type == 2 else 0)
 
     def _copy(self, start: int, end: int) -> bytes:
         self._kept_bytes += end - start
@@ -84,16 +83,19 @@ class _Skimmer:
                 f"the graph takes more than {MAX_STRUCTURE_BYTES // 2**20} MiB without its "
                 "weights, which is the limit."
             )
-        return self._content[start:end]
+        self._stream.seek(start)
+        return self._stream.read(end - start)
 
-    def _varint(self, at: int) -> tuple[int, int]:
-        value = shift = 0
-        while (byte := self._content[at]) >= 0x80:
-            value |= (byte & 0x7F) << shift
-            at, shift = at + 1, shift + 7
-            if shift > 63:
-                raise DecodeError
-        return value | byte << shift, at + 1
+
+def _decode(content: bytes, at: int) -> tuple[int, int]:
+    """The varint at `at`, and where it ends."""
+    value = shift = 0
+    while (byte := content[at]) >= 0x80:
+        value |= (byte & 0x7F) << shift
+        at, shift = at + 1, shift + 7
+        if shift > 63:
+            raise DecodeError
+    return value | byte << shift, at + 1
 
 
 def _encode(value: int) -> bytes:

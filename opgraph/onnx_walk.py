@@ -78,8 +78,8 @@ class Walk:
         self.draft = draft
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._inlined: dict[object, int] = {}
-        if self._functions:
-            draft.expect(self._inlined_size(model.graph.node, depth=0))
+        nodes = model.graph.node
+        draft.expect(self._inlined_size(nodes, depth=0) if self._functions else len(nodes))
 
     def _inlined_size(self, nodes: Sequence[onnx.NodeProto], depth: int) -> int:
         """Functions that call each other can multiply a few nodes into millions."""
