@@ -2,7 +2,8 @@
 
 Each takes as `graph` whatever `load` takes, or a Problem. `system` is a catalog name, a TOML path
 or a System; a cost table needs none. `devices` restricts and orders the devices, `precision` costs
-the graph as if converted, and `options` holds runtime options and system parameters.
+the graph as if converted, and `options` holds runtime options and system parameters. `profiles`
+names, for a device, a per-op profile whose times take the place of the cost model's.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from hetemu.case import Case, Names, StrategyLike, SystemLike, make_case
 from hetemu.defaults import STRATEGY
 from hetemu.options import flat_options
 from hetemu.plan_file import load_plan
+from hetemu.profiles.measurement import Profiles
 from hetemu.result import Run
 from opgraph.files import PathLike
 from scheduler.plan import Plan
@@ -37,9 +39,10 @@ def problem(
     options: Mapping[str, Any] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
+    profiles: Profiles = None,
 ) -> Problem:
     """What a strategy receives: the DAG, and the price of every op, launch and crossing."""
-    return make_case(graph, system, devices, precision, options, shapes, dims).problem
+    return make_case(graph, system, devices, precision, options, shapes, dims, profiles).problem
 
 
 def partition(
@@ -52,9 +55,12 @@ def partition(
     options: Mapping[str, Any] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
+    profiles: Profiles = None,
 ) -> Plan:
     """A validated Plan, from a strategy's name or from a function of the Problem."""
-    return make_case(graph, system, devices, precision, options, shapes, dims).plan(strategy)
+    return make_case(graph, system, devices, precision, options, shapes, dims, profiles).plan(
+        strategy
+    )
 
 
 def simulate(
@@ -68,12 +74,13 @@ def simulate(
     options: Mapping[str, Any] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
+    profiles: Profiles = None,
 ) -> Run:
     """Partition a model, start the runtime, and run it twice.
 
     `plan` takes the place of the strategy: a Plan, `{op: device}`, or the path of a saved plan.
     """
-    case = make_case(graph, system, devices, precision, options, shapes, dims)
+    case = make_case(graph, system, devices, precision, options, shapes, dims, profiles)
     return run_case(case, strategy, plan)
 
 

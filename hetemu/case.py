@@ -1,8 +1,8 @@
 """A Case: one model on one system, with every choice made but the plan."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Any, TypeAlias, get_args
 
 from devices.build import build_problem
@@ -17,6 +17,8 @@ from emulator.bundle import Bundle, compile_plan
 from emulator.single import warm_latency_ms
 from hetemu.defaults import SYSTEM
 from hetemu.options import sort_options
+from hetemu.profiles.measurement import Measurement, Profiles, measurements_of
+from hetemu.profiles.stand_in import shown_to_run, with_times
 from opgraph.cost_table import CostTable
 from opgraph.errors import InputError, resolve_name
 from opgraph.files import PathLike
@@ -39,7 +41,7 @@ class Case:
     """`system` is None for a cost table or a ready Problem, which bring their own devices.
 
     `source` is what the model was loaded from. `assume_supported` names ops that a device is taken
-    to run though it refuses them.
+    to run though it refuses them. `measurements` take the place of the cost model's times.
     """
 
     model: Graph | CostTable | Problem
@@ -50,6 +52,7 @@ class Case:
     settings: Settings
     source: Any = None
     assume_supported: Mapping[str, frozenset[str]] | None = None
+    measurements: tuple[Measurement, ...] = ()
 
     @cached_property
     def problem(self) -> Problem:
@@ -58,14 +61,15 @@ class Case:
         if isinstance(self.model, CostTable):
             return table_problem(self.model, devices=self.devices, executor=self.options.executor)
         assert self.system is not None
-        return build_problem(
+        modelled = build_problem(
             self.model,
             self.system,
             devices=self.devices,
             precision=self.precision,
             options=self.options,
-            assume_supported=self.assume_supported,
+            assume_supported=shown_to_run(self.measurements, self.assume_supported),
         )
+        return reduce(with_times, self.measurements, modelled)
 
     def plan(self, strategy: StrategyLike) -> Plan:
         """The strategy's plan. For `auto`, the finalist that is fastest under contention."""
@@ -106,6 +110,7 @@ def make_case(
     options: Mapping[str, Any] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
+    profiles: Profiles = None,
 ) -> Case:
     runtime, settings, parameters = sort_options(options)
     names = split_names(devices)
@@ -113,7 +118,10 @@ def make_case(
     loaded = model if isinstance(model, Problem) else load(model, shapes=shapes, dims=dims)
     if isinstance(loaded, Graph):
         chip = override(load_system(SYSTEM if system is None else system), parameters)
-        return Case(loaded, chip, names, parse_precision(precision), runtime, settings, model)
+        case = Case(loaded, chip, names, parse_precision(precision), runtime, settings, model)
+        return replace(case, measurements=measurements_of(loaded, chip, profiles))
+    if profiles:
+        raise InputError(f"{loaded.name} brings its own times, so it takes no profile.")
     if precision or parameters:
         culprit = "a precision" if precision else f"the system parameter {next(iter(parameters))}"
         raise InputError(f"{loaded.name} brings its own times, so {culprit} has no meaning for it.")

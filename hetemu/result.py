@@ -250,6 +250,7 @@ class Run(Shown):
             "fallbacks": self.fallbacks,
             "segments": self.segments,
             "lifecycle": self.lifecycle,
+            "profiles": {each.device: each.to_dict() for each in self._case.measurements},
             "estimates": self.estimates,
             "warnings": self.warnings,
         }
@@ -266,7 +267,9 @@ class Run(Shown):
         graph, system = self._graph, self._case.system
         if graph is None or system is None:
             return LatencyRange(self.latency_ms, self.latency_ms, False, "The times are as given.")
-        return latency_range(graph, system, self.problem, self._bundle.placement, self.latency_ms)
+        found = latency_range(graph, system, self.problem, self._bundle.placement, self.latency_ms)
+        note = "not validated: op times are from a profile, launches and crossings are modelled"
+        return found._replace(validated=False, note=note) if self._case.measurements else found
 
     def _time_by_type_ms(self) -> dict[str, float]:
         """A fused kernel counts under the type of its first op."""

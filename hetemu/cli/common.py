@@ -43,6 +43,10 @@ SetFlag: TypeAlias = Annotated[
         "--set", metavar="KEY=VALUE", help="An option or system parameter: see `list options`."
     ),
 ]
+ProfileFlag: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option("--profile", metavar="DEVICE=FILE", help="A per-op profile of the model."),
+]
 ObjectiveFlag: TypeAlias = Annotated[
     str | None, typer.Option("--objective", help="Plan for latency, throughput or energy.")
 ]
@@ -81,6 +85,10 @@ def pairs(texts: list[str] | None, flag: str, example: str) -> dict[str, str]:
 def options_of(texts: list[str] | None, objective: str | None = None) -> dict[str, str]:
     options = pairs(texts, "--set", "executor=linear")
     return {**options, "objective": objective} if objective else options
+
+
+def profiles_of(texts: list[str] | None) -> dict[str, str]:
+    return pairs(texts, "--profile", "npu=profile.csv")
 
 
 def sizes_of(shapes: list[str] | None, dims: list[str] | None) -> dict[str, Any]:

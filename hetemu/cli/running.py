@@ -24,6 +24,7 @@ def run(
     dim: common.DimFlag = None,
     set_: common.SetFlag = None,
     objective: common.ObjectiveFlag = None,
+    profile: common.ProfileFlag = None,
     plan: Annotated[str | None, common.file_flag("--plan", "Replay a saved plan.")] = None,
     save_plan: Annotated[
         str | None, common.file_flag("--save-plan", "Save the plan, to edit.")
@@ -54,15 +55,16 @@ def run(
         "--report": report,
     }
     if system and system.strip().casefold() == "all":
-        _refuse_for_all_systems({"--plan": plan, **files})
+        _refuse_for_all_systems({"--plan": plan, "--profile": profile, **files})
         chips = hetemu.survey(model, None, strategy, devices, precision, options=options, **sizes)
         if plot:
             chips.plot().save(plot)
         common.show(chips, as_json, {"chart": plot})
         return
     result = hetemu.simulate(
-        model, system, strategy, devices, precision, plan=plan, options=options, **sizes
-    )
+        model, system, strategy, devices, precision, plan=plan, options=options,
+        profiles=common.profiles_of(profile), **sizes,
+    )  # fmt: skip
     common.show(result, as_json, _save(result, {"--plot": plot, **files}))
 
 

@@ -1,0 +1,60 @@
+"""What TFLite's `benchmark_model --enable_op_profiling=true` prints."""
+
+import re
+from collections.abc import Iterator
+
+from hetemu.profiles.profile import MAX_NAME_LENGTH, Profile, Row, checked_time
+from opgraph.errors import InputError
+from opgraph.tflite_ops import onnx_type
+
+BANNER = "= run order ="
+_REGULAR_RUNS = "profiling info for regular benchmark runs"
+_INFERENCE = re.compile(r"timings in us:.{0,200}(?:inference \(avg\)|no stats): ([\d.e+]+)", re.I)
+_CPU_DELEGATE = re.compile(r"xnnpack|flex", re.IGNORECASE)
+
+
+def read_tflite_text(text: str) -> Profile:
+    rows = [_row(cells, number) for number, cells in _table(text.splitlines())]
+    # A delegate may be listed both whole and kernel by kernel.
+    if any(row.partition and not row.name.startswith("Delegate/") for row in rows):
+        rows = [row for row in rows if not row.name.startswith("Delegate/")]
+    total = _INFERENCE.search(text)
+    return Profile("TFLite", rows, total and checked_time(float(total[1]), "the total") / 1e3)
+
+
+def _table(lines: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """The first table in run order after those of initialisation, by the names in its header."""
+    folded = [line.casefold() for line in lines]
+    start = next((at for at, line in enumerate(folded) if _REGULAR_RUNS in line), 0)
+    banner = next((at for at in range(start, len(lines)) if BANNER in folded[at]), len(lines))
+    filled = [(at + 1, lines[at]) for at in range(banner + 1, len(lines)) if lines[at].strip()]
+    header = re.findall(r"\[([^\[\]]*)\]", filled[0][1].casefold()) if filled else []
+    if not {"node type", "avg ms", "name"} <= set(header):
+        raise InputError("no header with [node type], [avg ms] and [Name] follows 'Run Order'.")
+    for number, line in filled[1:]:
+        if "=====" in line or "number of nodes" in line.casefold():
+            return
+        # Text copied from a terminal has spaces for its tabs, and the Android log adds a prefix.
+        tabbed = line.count("\t") >= len(header) - 1
+        cells = line.rstrip().split("\t") if tabbed else re.split(r"\s+", line.strip())
+        if len(cells) < len(header):
+            raise InputError(f"line {number} has fewer columns than the header. Copy it whole.")
+        yield number, dict(zip(header, map(str.strip, cells[-len(header) :]), strict=True))
+
+
+def _row(cells: dict[str, str], number: int) -> Row:
+    try:
+        time_ms = float(cells["avg ms"]) * float(cells.get("times called", 1))
+    except ValueError:
+        raise InputError(f"line {number} has no number under [avg ms] or [times called].") from None
+    name, kind = cells["name"][:MAX_NAME_LENGTH], cells["node type"]
+    inside = re.fullmatch(r"\[(.*)\](:\d+)?", name)
+    delegated = "delegate" in kind.casefold() or name.startswith("Delegate/")
+    return Row(
+        name,
+        checked_time(time_ms, f"line {number}"),
+        tensors=tuple(inside[1].split(", ")) if inside and not delegated else (),
+        type=onnx_type(kind),
+        partition=delegated,
+        on_cpu=not delegated or name.startswith("Delegate/") or bool(_CPU_DELEGATE.search(kind)),
+    )
