@@ -25,6 +25,7 @@ BUILT_IN = {
     "ncnn-vulkan": "devices.backends.gpu:NcnnVulkan",
     "litert-cpu": "devices.backends.cpu:LiteRtCpu",
     "ncnn-cpu": "devices.backends.cpu:NcnnCpu",
+    "onnxruntime-cpu": "devices.backends.onnxruntime:OnnxRuntimeCpu",
     "glow-cpu": "devices.backends.cpu:GlowCpu",
 }
 

@@ -7,10 +7,12 @@ from devices.problem_file import load_problem, save_problem
 from devices.registry import register_backend
 from devices.system import System
 from hetemu.api import load_system, partition, problem, simulate
+from hetemu.host.calibrate import calibrate_host
 from hetemu.inspection import inspect
 from hetemu.listings import listing
 from hetemu.live_chip import Chip
 from hetemu.panel import explore
+from hetemu.profiles.calibrate import calibrate_profile
 from hetemu.result import Run
 from hetemu.scenarios.playback import Playback
 from hetemu.scenarios.playing import play
@@ -62,6 +64,8 @@ __all__ = [
     "Validation",
     "bench",
     "calibrate",
+    "calibrate_host",
+    "calibrate_profile",
     "compare",
     "diff",
     "evaluate",

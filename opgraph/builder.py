@@ -9,6 +9,7 @@ from opgraph.draft import Node
 from opgraph.errors import MALFORMED, InputError, resolve_name
 from opgraph.graph import DTYPE_BITS, Graph, Tensor
 from opgraph.onnx_draft import OnnxDraft
+from opgraph.onnx_writer import write_onnx
 from opgraph.op_classes import ACTIVATIONS
 from opgraph.sizes import whole_number, whole_numbers
 from opgraph.work import OP_TYPES
@@ -210,6 +211,11 @@ class Builder:
         read = {name for op in draft.ops for name in op.inputs}
         names = names or [name for op in draft.ops for name in op.outputs if name not in read]
         return draft.finish([draft.add_output(name, name) for name in names])
+
+    def to_onnx(self, *outputs: Tensor | Sequence[Tensor]) -> onnx.ModelProto:
+        """What `build` gives, as an ONNX model with random weights, to time in a real runtime."""
+        graph, constants = self.build(*outputs), self._draft.constants
+        return write_onnx(graph, {name: constants.value(name) for name in graph.tensors})
 
     def _tensor(self, name: str, shape: Sequence[int], dtype: str, constant: bool) -> Tensor:
         sizes, dtype = whole_numbers(shape, f"tensor {name!r}"), _dtype(dtype)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from devices.catalog import save_system
-from devices.fitting.fit import fit_system
+from devices.fitting.fit import OWN_CHIP, fit_system
+from devices.fitting.prior import Prior
 from devices.fitting.sample import Observation
 from devices.system import System
 from hetemu.views.page import Page, Shown, show_count
@@ -26,9 +27,9 @@ class Calibration(Shown):
 
     def __init__(
         self, base: System, observations: Sequence[Observation], name: str, source: str,
-        warnings: Sequence[str] = (),
+        warnings: Sequence[str] = (), prior: Prior = OWN_CHIP,
     ) -> None:  # fmt: skip
-        fit = fit_system(base, observations, name, source)
+        fit = fit_system(base, observations, name, source, prior)
         self.base: str = base.name
         self.system: System = fit.system
         self.warnings: list[str] = list(warnings)

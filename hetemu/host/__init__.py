@@ -1,0 +1,1 @@
+"""Calibrating a system to the machine that hetemu runs on, with real ONNX Runtime."""
