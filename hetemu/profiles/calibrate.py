@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from devices.catalog import parse_system
+from devices.fitting.fit import rounded
 from devices.fitting.prior import Prior
 from devices.fitting.sample import Observation
 from devices.system import System
 from hetemu.case import Case, SystemLike, make_case
 from hetemu.profiles.measurement import Measurement, Profiles
 from hetemu.studies.calibration import Calibration
-from hetemu.views.page import show_count, show_ms, show_names
+from hetemu.views.page import show_count, show_names
 from opgraph.errors import InputError
 
 # One kernel strays further from the cost model than a whole network does.
@@ -33,11 +35,13 @@ class ProfileCalibration(Calibration):
         super().__init__(case.system, observations, name, source, warnings, PRIOR)
         self.profiles = {each.device: each.to_dict() for each in case.measurements}
         for each in case.measurements:
-            fitted_ms = _total_ms(case, self.system, each)
-            self.profiles[each.device]["fitted_ms"] = fitted_ms
+            # The fit passes over kernels that are slow for reasons that the cost model lacks.
+            # Other models have such kernels too, so the device as a whole answers for them.
+            factor = _total_ms(case, self.system, each) / each.total_ms
+            self.system = _sped_up(self.system, each.device, factor)
             self.warnings.append(
-                f"The fitted {each.device} runs the profiled ops in {show_ms(fitted_ms)}. "
-                "Errors and ranges are those of single kernels of this one model."
+                f"{each.device} is then given {factor:.2f} times the fitted speed, to add up to "
+                "the profile. Errors and ranges are those of single kernels of this one model."
             )
 
     def to_dict(self) -> dict[str, Any]:
@@ -92,6 +96,16 @@ def _observed(modelled: Case, measurement: Measurement, warnings: list[str]) -> 
         )
         for k in sorted(longest, key=lambda kernel: kernel.ops)
     ]
+
+
+def _sped_up(system: System, name: str, factor: float) -> System:
+    table = system.model_dump()
+    device = table["devices"][name]
+    device["speed"] = rounded(device["speed"] * factor)
+    device["sources"]["speed"] = "fitted: so that the kernels add up to the profile"
+    for rates in device["rates"].values():
+        rates["bus_share"] = min(1.0, rounded(rates["bus_share"] * factor))
+    return parse_system(table, f"The fit of {system.name}")
 
 
 def _total_ms(case: Case, system: System, measurement: Measurement) -> float:

@@ -31,13 +31,14 @@ class Measurement:
         self.unmatched = [row for row in unmatched if not self.mixed or row.on_cpu == is_cpu]
         self.matched_ms = sum(kernel.time_ms for kernel in self.kernels)
         self.unmatched_ms = sum(row.time_ms for row in self.unmatched)
+        self.total_ms = self.matched_ms + self.unmatched_ms
         self.ops = {op for kernel in self.kernels for op in kernel.ops}
         if not self.matched_ms:
             raise InputError(f"{path} has no op that ran on {device}. Name the device it ran on.")
 
     @property
     def unmatched_share(self) -> float:
-        return self.unmatched_ms / (self.matched_ms + self.unmatched_ms)
+        return self.unmatched_ms / self.total_ms
 
     def time_ms(self, kernel: Timed) -> float:
         """With its share of the unmatched time, so that the kernels add up to the profile."""
@@ -47,7 +48,7 @@ class Measurement:
         return {
             "file": self.file,
             "format": self.profile.format,
-            "time_ms": self.matched_ms + self.unmatched_ms,
+            "time_ms": self.total_ms,
             "inference_ms": self.profile.inference_ms,
             "kernels": len(self.kernels),
             "rows_matched_by_order": self.by_order,
@@ -57,7 +58,7 @@ class Measurement:
         }
 
     def warnings(self) -> list[str]:
-        total_ms, untimed = self.matched_ms + self.unmatched_ms, len(self.graph.ops) - len(self.ops)
+        total_ms, untimed = self.total_ms, len(self.graph.ops) - len(self.ops)
         texts = [
             f"{show_ms(total_ms)} in {show_count(len(self.kernels), 'kernel')}, "
             f"{self.unmatched_share:.1%} of it unmatched"

@@ -10,11 +10,13 @@ from opgraph.tflite_ops import onnx_type
 BANNER = "= run order ="
 _REGULAR_RUNS = "profiling info for regular benchmark runs"
 _INFERENCE = re.compile(r"timings in us:.{0,200}(?:inference \(avg\)|no stats): ([\d.e+]+)", re.I)
+_LOG_PREFIX = re.compile(r"^[^\t\[]{0,60}\btflite *:")  # of each line in Android's log
 _CPU_DELEGATE = re.compile(r"xnnpack|flex", re.IGNORECASE)
 
 
 def read_tflite_text(text: str) -> Profile:
-    rows = [_row(cells, number) for number, cells in _table(text.splitlines())]
+    lines = [_LOG_PREFIX.sub("", line) for line in text.splitlines()]
+    rows = [_row(cells, number) for number, cells in _table(lines)]
     # A delegate may be listed both whole and kernel by kernel.
     if any(row.partition and not row.name.startswith("Delegate/") for row in rows):
         rows = [row for row in rows if not row.name.startswith("Delegate/")]
@@ -34,7 +36,7 @@ def _table(lines: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
     for number, line in filled[1:]:
         if "=====" in line or "number of nodes" in line.casefold():
             return
-        # Text copied from a terminal has spaces for its tabs, and the Android log adds a prefix.
+        # Text copied from a terminal has spaces for its tabs.
         tabbed = line.count("\t") >= len(header) - 1
         cells = line.rstrip().split("\t") if tabbed else re.split(r"\s+", line.strip())
         if len(cells) < len(header):

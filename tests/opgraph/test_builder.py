@@ -2,7 +2,7 @@ import pytest
 
 import hetemu
 from hetemu import Builder, InputError, load
-from tests.opgraph.support import output_shapes, small_cnn, types
+from tests.opgraph.support import output_shapes, random_inputs, session, small_cnn, types
 
 SMALL = {
     "layers": 2, "width": 64, "heads": 4, "kv_heads": 2, "feed_forward": 96, "vocabulary": 100,
@@ -19,6 +19,16 @@ def test_a_graph_written_by_hand_does_the_work_of_its_onnx_twin():
     assert [op.work for op in graph.ops] == [op.work for op in twin.ops]
     assert graph.weight_bytes == twin.weight_bytes + 4 * (4 + 16 + 10)  # the biases
     assert hetemu.simulate(graph).latency_ms > 0
+
+
+def test_a_graph_written_by_hand_runs_in_onnx_runtime():
+    net = Builder()
+    features = net.conv(net.input("x", (1, 3, 8, 8)), 4, stride=2, activation="relu6")
+    net.softmax(net.dense(net.reshape(net.op("ReduceMean", features, [2, 3]), (1, -1)), 5))
+    graph = net.build()
+    (shares,) = session(net.to_onnx()).run(None, random_inputs(graph))
+    assert (shares.shape, shares.sum()) == ((1, 5), pytest.approx(1))
+    assert [op.work for op in load(net.to_onnx()).ops] == [op.work for op in graph.ops]
 
 
 def test_each_layer_knows_its_shape_at_once():
