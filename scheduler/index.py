@@ -1,6 +1,7 @@
 """A Problem laid out for tight loops, built once and shared by every strategy."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from math import inf
 from typing import TypeAlias, cast
@@ -111,6 +112,14 @@ class Index:
     def streaming(self) -> list[int]:
         """The devices whose weight cache cannot hold the whole model."""
         return [d for d in self.devices if self.weight_bytes[d] > self._terms[d].weight_cache_bytes]
+
+    def with_times(self, times_ms: Floats) -> "Index":
+        """The same graph with other op times. Fusion saves what it did."""
+        other = copy(self)
+        other.savings, other.times, other._times_ms = self.savings, times_ms.tolist(), times_ms
+        for derived in "supported", "alone_ms", "fused_ms":
+            vars(other).pop(derived, None)
+        return other
 
     def segment_ms(self, ops: Sequence[int], device: int) -> float:
         """`Problem.segment_cost`, without building the kernels."""

@@ -1,0 +1,209 @@
+"""Beam search over placements and segments, for ops in a given order.
+
+Ops that talk much can only change device together, which no search by single moves finds. The beam
+carries many partial plans at once, one in each column of its arrays, and keeps the most promising.
+"""
+
+from math import inf
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.plan import Schedule
+from scheduler.search.units import Array, Units
+
+Numbers: TypeAlias = NDArray[np.intp]
+
+MAX_CANDIDATES = 2**16
+_LOOK_AHEAD = 3
+_NARROWEST = 8
+_MARKS = np.random.default_rng(0).integers(0, 2**16, 4093, np.uint16)
+
+
+class Taste(NamedTuple):
+    """How a partial plan is judged, beside its longest path.
+
+    `paths` weighs its mean path and `loads` its mean load. The work still to come counts `work`
+    times its least. `crowding` holds back plans whose unread results lie on the same devices.
+    """
+
+    paths: float
+    loads: float
+    work: float
+    crowding: float
+
+
+class Route:
+    """An order of units. A unit holds a slot from when it comes into view until it is placed."""
+
+    def __init__(self, units: Units, order: list[int]) -> None:
+        self.units, self.order = units, order
+        self.slot_of, self.slots = {units.host: 0}, 1
+        self.arrivals: list[list[int]] = []
+        spare: list[int] = []
+        for step, unit in enumerate(order):
+            near = dict.fromkeys((*order[step : step + _LOOK_AHEAD], *units.readers[unit]))
+            self.arrivals.append([other for other in near if other not in self.slot_of])
+            for other in self.arrivals[-1]:
+                self.slot_of[other] = spare.pop() if spare else self.slots
+                self.slots = max(self.slots, self.slot_of[other] + 1)
+            spare.append(self.slot_of[unit])
+
+
+class Choices(NamedTuple):
+    """For each plan: the one that it grew from, the unit's device, and whether the unit joined."""
+
+    parent: Numbers
+    device: Numbers
+    joins: Numbers
+
+
+def beam_width(route: Route, steps: float) -> tuple[int, float]:
+    """The width that about this many steps pay for, and the steps that it takes."""
+    units, devices = route.units, len(route.units.launch)
+    fixed = units.host * (300 if units.joins else 170)
+    ways = devices * (1.6 if units.joins else 1)
+    each = (
+        units.host * ways * (0.25 + route.slots * devices * (0.008 + 0.002 * devices * units.joins))
+    )
+    width = min(max(int((steps - fixed) / each), _NARROWEST), MAX_CANDIDATES // (2 * devices))
+    return width, fixed + width * each
+
+
+def beam_search(route: Route, tails: Array, width: int, taste: Taste) -> Schedule:
+    """The best plan of a beam that keeps `width`. `tails` estimates the time from each unit on."""
+    units = route.units
+    beam, trail = _Beam(route, tails, width, taste), []
+    for unit, arrivals in zip(route.order, route.arrivals, strict=True):
+        beam.admit(arrivals)
+        trail.append(beam.place(unit))
+    schedule: Schedule = []
+    growing: dict[int, list[int]] = {}
+    plan = beam.best()
+    for unit, choices in zip(reversed(route.order), reversed(trail), strict=True):
+        device = int(choices.device[plan])
+        if device not in growing:
+            schedule.append((device, growing.setdefault(device, [])))
+        growing[device] += units.ops[unit]
+        if not choices.joins[plan]:
+            growing.pop(device).sort()
+        plan = choices.parent[plan]
+    return schedule if units.mirrored else schedule[::-1]
+
+
+class _Beam:
+    """As much of each partial plan as its future depends on. The last axis is always the plan.
+
+    `ready[slot, device]` is when the producers on other devices let a unit start. `free[device]` is
+    the end of the last segment, and `busy` its length, or infinite once another device has read
+    from it. Until then it can grow, and `owed[slot, device, source]` is the crossing after it.
+    """
+
+    def __init__(self, route: Route, tails: Array, width: int, taste: Taste) -> None:
+        self._units = units = route.units
+        self._slot_of, self._all_tails, self._taste = route.slot_of, tails, taste
+        devices = len(units.launch)
+        self._width = width
+        self._launch, self._devices = units.launch[:, None], np.arange(devices)
+        self._least = (units.times.min(axis=1) * taste.work / devices).tolist()
+        self._work_left = sum(self._least)
+        self._free = np.zeros((devices, 1), np.float32)
+        self._busy = np.full((devices, 1), inf, np.float32)
+        self._ready = np.zeros((route.slots, devices, 1), np.float32)
+        self._owed = np.full((route.slots, devices, devices, 1), -inf, np.float32)
+        self._tails = np.zeros((route.slots, devices, 1), np.float32)
+        self._marks = np.zeros((route.slots, 1), np.uint16)
+        self.admit([units.host])
+
+    def admit(self, arrivals: list[int]) -> None:
+        for unit in arrivals:
+            self._ready[self._slot_of[unit]] = self._units.first_ready[unit, :, None]
+            self._tails[self._slot_of[unit]] = self._all_tails[unit, :, None]
+
+    def best(self) -> int:
+        return int(np.maximum(self._ready[0, 0], self._free.max(axis=0)).argmin())
+
+    def place(self, unit: int) -> Choices:
+        units, slot = self._units, self._slot_of[unit]
+        readers = [self._slot_of[other] for other in units.readers[unit]]
+        sent = np.full(self._owed.shape[:-1], -inf, np.float32)
+        sent[readers] = units.sent[unit]
+        self._work_left -= self._least[unit]
+        ends, every = self._offers(unit, slot)
+        self._tails[slot] = self._ready[slot] = self._marks[slot] = 0
+        free = np.where(
+            self._devices[:, None] == every.device, ends, self._free.take(every.parent, 1)
+        )
+        owed, idle = sent.take(every.device, axis=2), free
+        if units.joins:
+            busy = self._lengths(unit, slot, every)
+            idle = free + (busy == inf) * self._launch
+            self._owed[slot] = -inf
+            first = int(every.joins.searchsorted(1))
+            flat = every.device[first:] * self._free.shape[1] + every.parent[first:]
+            earlier = self._owed.reshape(*sent.shape[:2], -1).take(flat, axis=2)
+            np.maximum(owed[..., first:], earlier, out=owed[..., first:])
+        ready = np.maximum(self._ready.take(every.parent, axis=2), owed + ends)
+        marks = self._marks.take(every.parent, axis=1)
+        marks[readers] += _MARKS.take(unit * len(free) + every.device, mode="wrap")
+        kept = self._select(self._promise(ready, idle, free), marks.sum(axis=0, dtype=np.uint16))
+        choices = Choices(*(numbers.take(kept) for numbers in every))
+        self._free, self._marks = free.take(kept, axis=1), marks.take(kept, axis=1)
+        self._ready = ready.take(kept, axis=2)
+        if units.joins:
+            self._busy = busy.take(kept, axis=1)
+            self._owed = self._owed.take(choices.parent, axis=3)
+            self._owed[:, :, choices.device, np.arange(len(kept))] = owed.take(kept, axis=2)
+        return choices
+
+    def _offers(self, unit: int, slot: int) -> tuple[Array, Choices]:
+        """Every way to place a unit, those that start a segment first, and when each would end."""
+        ready = self._ready[slot]
+        starts = [np.maximum(ready, self._free + self._launch)]
+        if self._units.joins:
+            starts.append(np.maximum(self._free, ready - self._launch + self._busy))
+        ends = np.array(starts) + self._units.times[unit, :, None]
+        able = ends < inf
+        joins, device, parent = able.nonzero()
+        return ends[able], Choices(parent, device, joins)
+
+    def _lengths(self, unit: int, slot: int, every: Choices) -> Array:
+        """`busy` after each choice."""
+        busy = self._busy.take(every.parent, axis=1)
+        plans = np.arange(len(every.parent))
+        own = np.where(every.joins, busy[every.device, plans], self._units.launch[every.device])
+        is_read = self._owed[slot].max(axis=0) > -inf
+        busy[is_read.take(every.parent, axis=1)] = inf
+        busy[every.device, plans] = own + self._units.times[unit, every.device]
+        return np.asarray(busy)
+
+    def _promise(self, ready: Array, idle: Array, free: Array) -> Array:
+        paths = np.maximum(ready, idle)
+        paths += self._tails
+        paths = paths.min(axis=1)
+        load = free.sum(axis=0) / len(free)
+        promise: Array = np.maximum(paths.max(axis=0), free.max(axis=0))
+        promise = np.maximum(promise, load + self._work_left)
+        promise += self._taste.paths / len(paths) * paths.sum(axis=0) + self._taste.loads * load
+        return promise
+
+    def _select(self, promise: Array, marks: NDArray[np.uint16]) -> Numbers:
+        """The best plans, without twins. Keys hold the position, so that no sort can tie."""
+        at = np.arange(len(promise))
+        keys = np.sort(marks.astype(np.int64) << 47 | _sortable(promise) | at)
+        is_new = np.ones(len(keys), np.bool_)
+        is_new[1:] = (keys[1:] ^ keys[:-1]) >= MAX_CANDIDATES
+        keys = keys[is_new]
+        plans: Numbers = keys % MAX_CANDIDATES
+        if len(keys) <= self._width:
+            return plans
+        at, kinds = at[: len(keys)], keys >> 47
+        company = np.sqrt(at - kinds.searchsorted(kinds), dtype=np.float32)
+        ranked = _sortable(promise.take(plans) + self._taste.crowding * company) | plans
+        return np.sort(ranked)[: self._width] % MAX_CANDIDATES
+
+
+def _sortable(values: Array) -> NDArray[np.int64]:
+    """The bits of positive floats rise with them. The low bits are left for a position."""
+    return values.view(np.int32).astype(np.int64) * MAX_CANDIDATES
