@@ -38,6 +38,8 @@ def format_of(path: Path) -> Literal["onnx", "tflite", "json"]:
             raise InputError(f"{path} is {what}")
     if head[0] == _ONNX_STARTS[0] or (head[0] in _ONNX_STARTS and not head.isascii()):
         return "onnx"
+    if path.suffix.casefold() == ".json":
+        return "json"  # Its reader says what is wrong with it, such as a comment at the top.
     raise InputError(f"{path} is not an ONNX model, a TFLite model or a JSON cost table. {_EXPORT}")
 
 

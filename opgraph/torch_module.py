@@ -1,5 +1,6 @@
 """A PyTorch module, through torch's own ONNX exporter. torch is not a dependency."""
 
+import logging
 import sys
 import tempfile
 import warnings
@@ -18,8 +19,8 @@ def read_module(module: Any, example_inputs: Any) -> Graph:
     """Export for inference at the shapes of the example: a tensor, a tuple or keyword arguments."""
     if example_inputs is None:
         raise InputError(
-            "a torch module needs example_inputs, such as "
-            "example_inputs=(torch.zeros(1, 3, 224, 224),)."
+            "a torch module needs example_inputs, as in "
+            "hetemu.load(module, example_inputs=torch.zeros(1, 3, 224, 224))."
         )
     modes = [(part, part.training) for part in module.modules()]
     with tempfile.TemporaryDirectory() as folder:
@@ -35,6 +36,9 @@ def read_module(module: Any, example_inputs: Any) -> Graph:
 def _export(module: Any, example: Any, path: Path) -> None:
     keywords = dict(example) if isinstance(example, Mapping) else {}
     arguments = tuple(example) if isinstance(example, tuple | list) else (example,)
+    log = logging.getLogger("torch.onnx")  # It lists every optional package that it did not find.
+    level = log.level
+    log.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             sys.modules["torch"].onnx.export(
@@ -46,7 +50,9 @@ def _export(module: Any, example: Any, path: Path) -> None:
             f"torch's ONNX exporter needs {error.name}. Run: pip install {error.name}"
         ) from None
     except Exception as error:  # The exporter runs the user's forward(), which may raise anything.
-        reason = str(error.__cause__ or error).strip().partition("\n")[0]
+        reason = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
         raise InputError(
             f"torch cannot export it to ONNX: {reason}. Check that it runs on the example inputs."
         ) from error
+    finally:
+        log.setLevel(level)

@@ -147,9 +147,9 @@ class _Matcher:
     def add_partitions(self) -> None:
         """Which partition holds which op is not told, so together they take all that is left."""
         partitions = [number for number, row in enumerate(self.rows) if row.partition]
-        if left := [index for index, _ in self.free_ops()]:
-            for number in partitions:
-                self.claim(number, left)
+        if partitions and (left := [index for index, _ in self.free_ops()]):
+            self.claim(partitions[0], left)
+            self.leader.update(dict.fromkeys(partitions, partitions[0]))
 
     def add_rest(self) -> None:
         """Light ops go to the kernel that reads them, as a LayerNorm's parts do, or else back."""

@@ -38,7 +38,7 @@ def read_profile(path: PathLike) -> Profile:
 
 
 def _by_content(path: PathLike) -> Profile:
-    text = read_text(path)
+    text = read_text(path).replace("\xa0", " ")  # as in a table copied from a web page
     if re.match(r"\s*(\{|\[\s*[{\]])", text):
         return _of_json(read_json(path))
     if BANNER in text.casefold():

@@ -9,7 +9,7 @@ _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 
 def read_trtexec(entries: list[dict[str, Any]]) -> Profile:
-    return Profile("trtexec", [_row(entry) for entry in entries if "name" in entry])
+    return Profile("trtexec", [_row(entry) for entry in entries if "count" not in entry])
 
 
 def _row(entry: dict[str, Any]) -> Row:
