@@ -77,9 +77,16 @@ def _call(strategy: Strategy, problem: Problem) -> object:
     try:
         return strategy.function(own)
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)[1:]
-        where = f" at line {frames[0].lineno} of {Path(frames[0].filename).name}" if frames else ""
         raise PlanError(
-            f"Strategy {strategy.name!r} raised {type(error).__name__}{where}: {error}. "
+            f"Strategy {strategy.name!r} raised {type(error).__name__}{_where(error)}: "
+            f"{str(error).rstrip('.'):.400}. "
             "A strategy takes a Problem and returns a Plan or a dict of op to device."
         ) from error
+
+
+def _where(error: BaseException) -> str:
+    """The last line that ran in the strategy's own file."""
+    frames = traceback.extract_tb(error.__traceback__)
+    frames[:] = [f for f in frames if Path(f.filename).parent != Path(__file__).parent]
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    return f" at line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""

@@ -9,6 +9,8 @@ from devices.problem import Problem
 Schedule: TypeAlias = list[tuple[int, list[int]]]
 """A Plan by numbers: each segment's device and ops, after every segment that it waits for."""
 
+_STEPS_SHOWN = 60
+
 
 @dataclass(frozen=True, slots=True, init=False)
 class Segment:
@@ -34,6 +36,24 @@ class Step(NamedTuple):
     device: str
 
 
+class Steps(tuple[Step, ...]):
+    """A list scheduler's decisions, which print as the table of a textbook."""
+
+    def __repr__(self) -> str:
+        if not self:
+            return "No steps. A list scheduler records them with options={'record_steps': True}."
+        devices = sorted({device for step in self for device in step.finish_ms})
+        rows = [["op", "rank", *(f"end on {device}" for device in devices), "goes to"]]
+        for op, rank, finish_ms, device in self[:_STEPS_SHOWN]:
+            ends = (f"{finish_ms[name]:.5g}" if name in finish_ms else "-" for name in devices)
+            rows.append([op, f"{rank:.5g}", *ends, device])
+        rows = [[repr(cell)[1:-1] for cell in row] for row in rows]
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        lines = ["  ".join([op.ljust(first), *map(str.rjust, rest, widths)]) for op, *rest in rows]
+        hidden = len(self) - _STEPS_SHOWN
+        return "\n".join(lines + [f"and {hidden:,} more"] * (hidden > 0))
+
+
 @dataclass(frozen=True, init=False, repr=False)
 class Plan:
     """Ordered segments. Each device runs its own in this order."""
@@ -41,7 +61,7 @@ class Plan:
     segments: tuple[Segment, ...]
     strategy: str = field(compare=False)
     note: str = field(compare=False)
-    steps: tuple[Step, ...] = field(compare=False)
+    steps: Steps = field(compare=False)
 
     def __init__(
         self,
@@ -53,7 +73,7 @@ class Plan:
         object.__setattr__(self, "segments", tuple(segments))
         object.__setattr__(self, "strategy", strategy)
         object.__setattr__(self, "note", note)
-        object.__setattr__(self, "steps", tuple(steps))
+        object.__setattr__(self, "steps", Steps(steps))
 
     @property
     def placement(self) -> dict[str, str]:

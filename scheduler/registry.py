@@ -2,7 +2,10 @@
 
 import inspect
 import runpy
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import wraps
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import NamedTuple
@@ -76,7 +79,7 @@ def find_strategy(strategy: str | Callable[..., object]) -> Strategy:
         return Strategy(name, _BUILT_IN[name], built_in=True)
     entry = _installed()[resolve_name(strategy, strategy_names(), "strategy")]
     try:
-        return Strategy(entry.name, entry.load())
+        return Strategy(entry.name, _quiet(entry.load()))
     except Exception as error:
         raise InputError(
             f"Cannot load the strategy {entry.name!r} from {entry.value}: {error!r}. "
@@ -92,12 +95,27 @@ def _installed() -> dict[str, EntryPoint]:
 def _from_file(file: Path, name: str) -> Strategy:
     if not file.is_file():
         raise InputError(f"{file} does not exist. Check the path of the strategy.")
+    # The file may import its neighbours, as it could if it were run.
+    if (folder := str(file.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
     try:
-        namespace = runpy.run_path(str(file))
+        with redirect_stdout(sys.stderr):
+            namespace = runpy.run_path(str(file))
     except (Exception, SystemExit) as error:
         raise InputError(f"Cannot run {file}: {error!r}. Correct it there.") from error
     if not callable(namespace.get(name)):
         known = [key for key, value in namespace.items() if inspect.isfunction(value)]
         hint = suggest(name, known) if known else "Define it there."
         raise InputError(f"{file} has no function {name!r}. {hint}")
-    return Strategy(name, namespace[name])
+    return Strategy(name, _quiet(namespace[name]))
+
+
+def _quiet(function: Callable[..., object]) -> Callable[..., object]:
+    """What a strategy prints goes to standard error, so that `--json` stays JSON."""
+
+    @wraps(function, updated=())
+    def quiet(problem: object) -> object:
+        with redirect_stdout(sys.stderr):
+            return function(problem)
+
+    return quiet

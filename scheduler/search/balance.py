@@ -13,7 +13,7 @@ from scheduler.search.ledger import Change, Ledger
 from scheduler.segments import make_segments
 
 _ROUND_STEPS, _ROUND_STEPS_PER_OP = 50_000, 200
-_COOLING = 0.03
+_COOLING = 0.06
 _REACH = 12
 _LONGEST_RUN = 24
 _SMALL = 50
@@ -32,7 +32,7 @@ def balance(
         if number == 2 and best is start and size > _SMALL:
             return
         annealer = _Annealer(problem, Ledger(problem, best, objective), random)
-        heat = least / size * random.uniform(0.1, 0.5 if size > _SMALL else 1.0)
+        heat = least / size * random.uniform(0.1, 0.4) * (1 if size > _SMALL else 3)
         found = make_segments(problem, *annealer.run(heat, steps / rounds), objective)
         if (cost := score(problem, found, objective)) < least * (1 - 1e-9):
             best, least = found, cost
@@ -47,7 +47,7 @@ class _Annealer:
     def run(self, first_heat: float, steps: float) -> tuple[list[int], list[int]]:
         """The best order and placement seen."""
         ledger, random = self._ledger, self._random
-        sharpness = random.choice((6, 12, 24))
+        sharpness = random.choice((4, 8, 16))
         least, level = ledger.costs(sharpness)
         best = ledger.order[:], ledger.placement[:]
         while ledger.work < steps:

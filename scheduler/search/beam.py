@@ -170,21 +170,21 @@ class _Beam:
 
     def _lengths(self, unit: int, slot: int, every: Choices) -> Array:
         """`busy` after each choice."""
-        busy = self._busy.take(every.parent, axis=1)
+        busy: Array = self._busy.take(every.parent, axis=1)
         plans = np.arange(len(every.parent))
         own = np.where(every.joins, busy[every.device, plans], self._units.launch[every.device])
         is_read = self._owed[slot].max(axis=0) > -inf
         busy[is_read.take(every.parent, axis=1)] = inf
         busy[every.device, plans] = own + self._units.times[unit, every.device]
-        return np.asarray(busy)
+        return busy
 
     def _promise(self, ready: Array, idle: Array, free: Array) -> Array:
         paths = np.maximum(ready, idle)
         paths += self._tails
         paths = paths.min(axis=1)
         load = free.sum(axis=0) / len(free)
-        promise: Array = np.maximum(paths.max(axis=0), free.max(axis=0))
-        promise = np.maximum(promise, load + self._work_left)
+        longest = np.maximum(paths.max(axis=0), free.max(axis=0))
+        promise: Array = np.maximum(longest, load + self._work_left)
         promise += self._taste.paths / len(paths) * paths.sum(axis=0) + self._taste.loads * load
         return promise
 

@@ -1,6 +1,7 @@
 """A Problem as a CP-SAT model. Importing this module needs OR-Tools."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from math import floor
 from typing import Any
 
@@ -48,14 +49,18 @@ class Encoding:
     def places(self, op: int) -> dict[int, Any]:
         return {self.index.host: self.model.new_constant(1)} if op == HOST else self.on[op]
 
-    def hint(self, schedule: Schedule) -> None:
-        placement = placement_of(self.index, schedule)
+    def fixed_to(self, schedule: Schedule) -> Any:
+        """A copy of the model that allows only this plan, with all its clocks left to solve."""
+        model, placement = self.model.clone(), placement_of(self.index, schedule)
         for op, on in enumerate(self.on):
-            for device, chosen in on.items():
-                self.model.add_hint(chosen, placement[op] == device)
-        joined = {(ops[i - 1], ops[i]) for _, ops in schedule for i in range(1, len(ops))}
+            model.add(on[placement[op]] == 1)
+        joined = {pair for _, ops in schedule for pair in pairwise(ops)}
         for pair, chosen in self.follows.items():
-            self.model.add_hint(chosen, pair in joined)
+            model.add(chosen == (pair in joined))
+        for device in self.index.devices:
+            for first, second in pairwise(op for d, ops in schedule if d == device for op in ops):
+                model.add(self.start[second] >= self.end[first])
+        return model
 
     def schedule(self, solver: Any) -> Schedule | None:
         """The solver's answer; None if ops that take no time hid a cycle from it."""

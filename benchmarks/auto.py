@@ -1,0 +1,120 @@
+"""`auto` against the proven optimum, the baselines and the clock. All parts take half an hour.
+
+Run: python benchmarks/auto.py [tables] [objectives] [models] [solver] [scaling]
+"""
+
+import sys
+import time
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from timing import best_s, verdict
+
+import hetemu
+from hetemu.studies.suites import instances
+from scheduler.baselines import LIST_STRATEGIES, RUNTIME_STRATEGIES
+from scheduler.generate import SHAPES
+from scheduler.settings import Settings
+from scheduler.strategies.optimal import improve
+from scheduler.validate import validate
+
+SOLVER_SAMPLE = [
+    ("models", "resnet50", "snapdragon-8-gen-2"),
+    ("models", "resnet18", "coral-dev-board"),
+    ("models", "inception_v3", "snapdragon-855"),
+    ("models", "squeezenet1_1", "raspberry-pi-5"),
+    ("models", "vit", "rk3588"),
+    ("fallbacks", "resnet18", "snapdragon-8-gen-2"),
+    ("fallbacks", "inception_v3", "snapdragon-8-gen-3"),
+    ("fallbacks", "squeezenet1_1", "apple-a12"),
+    ("fallbacks", "mobilenet_v3_large", "exynos-9820"),
+    ("fallbacks", "unet_segmentation", "snapdragon-x-elite"),
+]
+
+
+def small_tables() -> list[hetemu.Problem]:
+    grid = product((10, 15, 20, 25, 30), SHAPES, (0, 0.5), (0, 0.2))
+    return [
+        hetemu.generate(shape, ops, launch=launch, unsupported=unsupported, seed=seed)
+        for seed, (ops, shape, launch, unsupported) in enumerate(grid)
+    ]
+
+
+def against_solver(
+    problem: hetemu.Problem, limit_s: float, objective: str = "latency"
+) -> tuple[float, bool, float]:
+    """Percent above the solver's best, whether that is proved, and auto's CPU time."""
+    before_s = time.process_time()
+    plan = hetemu.partition(problem, options={"objective": objective})
+    planning_s = time.process_time() - before_s
+    settings = Settings(objective=objective, time_limit_s=limit_s)
+    best = improve(problem, validate(problem, plan), settings)
+    above = 100 * (hetemu.evaluate(problem, plan, objective) / best.cost - 1)
+    return round(above, 6), best.proved, planning_s
+
+
+def tables() -> None:
+    above, proved, times_s = np.array([against_solver(p, 20) for p in small_tables()]).T
+    for what, part in ("proved optimum", above[proved > 0]), ("best found", above[proved == 0]):
+        verdict(f"{part.size} tables: mean % above the {what}", part.mean(), most=0.3)
+        verdict(f"{part.size} tables: worst % above the {what}", part.max(), most=3)
+    verdict("longest planning, in s", times_s.max(), most=0.5)
+
+
+def objectives() -> None:
+    """Throughput on cost tables, and energy on real models, since tables have no power."""
+    grid = {"model": "resnet18,squeezenet1_1,vgg16", "system": "snapdragon-8-gen-2,rk3588"}
+    real = [instance.case.problem for instance in instances("fallbacks", grid, {})]
+    for objective, problems in ("throughput", small_tables()[::5]), ("energy", real):
+        above, proved, _ = np.array([against_solver(p, 10, objective) for p in problems]).T
+        print(
+            f"{objective}: {above.mean():.2f}% above the solver's best on average, "
+            f"{above.max():.2f}% at worst; {proved.sum():.0f} of {above.size} proved"
+        )
+
+
+def models() -> None:
+    """Simulated latency, with contention."""
+    losses, pairs, longest_s = [], 0, 0.0
+    for suite in "models", "fallbacks":
+        for name, _, case in instances(suite, None, {}):
+            case, pairs = replace(case), pairs + 1
+            before_s = time.process_time()
+            auto_ms = case.latency_ms(case.bundle("auto"))
+            longest_s = max(longest_s, time.process_time() - before_s)
+            for strategy in RUNTIME_STRATEGIES | LIST_STRATEGIES:
+                try:
+                    if case.latency_ms(case.bundle(strategy)) < auto_ms * (1 - 1e-9):
+                        losses.append((suite, name, strategy))
+                except hetemu.PlanError:
+                    continue
+    print(f"{pairs} pairs; costing and planning take {longest_s:.2f} s at most", *losses)
+    verdict("losses to a runtime or a list scheduler", len(losses), most=0)
+
+
+def solver() -> None:
+    worst = 0.0
+    for suite, model, system in SOLVER_SAMPLE:
+        (instance,) = instances(suite, {"model": model, "system": system}, {})
+        above, proved, _ = against_solver(instance.case.problem, 60)
+        print(f"{suite}, {instance.name}: {above:.2f}% above{' the optimum' * proved}", flush=True)
+        worst = max(worst, above)
+    verdict("worst % above what optimal finds in 60 s", worst, most=2)
+
+
+def scaling() -> None:
+    def planning_s(shape: str, ops: int, launch: float, repeats: int) -> float:
+        problem = hetemu.generate(shape, ops, launch=launch)
+        return best_s(lambda: hetemu.partition(replace(problem)), repeats)
+
+    times_s = {key: planning_s(key[0], 1_000, key[1], 3) for key in product(SHAPES, (0, 0.5))}
+    verdict("longest planning of 1,000 ops, in s", max(times_s.values()), most=1)
+    growth = planning_s("layered", 10_000, 0.5, 1) / times_s["layered", 0.5]
+    verdict("time for ten times the ops", growth, most=15)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (tables, objectives, models, solver, scaling)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
