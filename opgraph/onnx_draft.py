@@ -39,7 +39,7 @@ class OnnxDraft(Draft):
         self.constants = Constants(self, folder)
         self.aliases: dict[str, str] = {}
         self.sequences: dict[str, list[str]] = {}
-        self.declared: dict[str, onnx.TypeProto] = {}
+        self.declared: dict[str, onnx.ValueInfoProto] = {}
         self.resized = False  # the user changed a size that the file fixes, so `declared` is stale
         self.given_shapes: Mapping[str, Sequence[int]] = {}
         self.assumed: dict[str, tuple[int, ...]] = {}  # the shapes that are bounds or guesses
@@ -62,7 +62,7 @@ class OnnxDraft(Draft):
         return flags and f" Shapes before it were assumed; correct and add them: {flags}"
 
     def add_stored(self, name: str, tensor: onnx.TensorProto) -> None:
-        self.add_tensor(name, tuple(tensor.dims), dtype_of(tensor.data_type), constant=True)
+        self.add_tensor(name, tensor.dims[:], dtype_of(tensor.data_type), constant=True)
         self.constants.stored[name] = tensor
 
     def add_value(self, name: str, value: Array) -> str:
@@ -179,7 +179,7 @@ class OnnxDraft(Draft):
         """What the file says of a tensor, which counts only where inference has no answer."""
         if name not in self.declared:
             return Partial(None, None)
-        dtype, shape = partial_of(self.declared[name], self.dims)
+        dtype, shape = partial_of(self.declared[name].type, self.dims)
         return Partial(dtype, (None,) * len(shape) if shape and self.resized else shape)
 
     def _fallback_dtype(self, node: Node, name: str) -> str:

@@ -75,7 +75,7 @@ class Inference:
                 pieces.append(self._input(position, tensor.dtype, tensor.shape))
         answer = onnx.shape_inference.infer_shapes(b"".join(pieces), strict_mode=True).graph
         types = {
-            info.name: self._output(info.type.SerializeToString()) for info in answer.value_info
+            info.name: self._output(info.type.SerializeToString()) for info in answer.value_info[:]
         }
         return [types.get(f"out{position}", _UNKNOWN) for position in range(len(node.outputs))]
 
@@ -114,7 +114,7 @@ def _value_piece(position: int, value: Array) -> bytes:
 
 def _output(content: bytes) -> Partial:
     proto = onnx.TypeProto.FromString(content)
-    sizes = [dim.dim_value for dim in proto.tensor_type.shape.dim]
+    sizes = [dim.dim_value for dim in proto.tensor_type.shape.dim[:]]
     if min(sizes, default=0) < 0:
         raise InputError(f"its input is too small: its output would have shape {sizes}.")
     return partial_of(proto, {})

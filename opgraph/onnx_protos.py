@@ -1,7 +1,7 @@
 """Between ONNX's protobuf messages and plain Python values."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import onnx
 from onnx import AttributeProto, TensorProto
@@ -28,8 +28,7 @@ class Partial(NamedTuple):
 
     @property
     def static_shape(self) -> tuple[int, ...] | None:
-        sizes = tuple(size for size in self.shape or () if size is not None)
-        return sizes if sizes == self.shape else None
+        return None if None in (self.shape or ()) else cast("tuple[int, ...] | None", self.shape)
 
 
 def dtype_of(element_type: int) -> str:
@@ -49,7 +48,9 @@ def tensor_type(proto: onnx.TypeProto) -> onnx.TypeProto.Tensor:
 
 def declared_shape(proto: onnx.TypeProto) -> list[int | str | None] | None:
     tensor = tensor_type(proto)
-    return [_declared_size(dim) for dim in tensor.shape.dim] if tensor.HasField("shape") else None
+    return (
+        [_declared_size(dim) for dim in tensor.shape.dim[:]] if tensor.HasField("shape") else None
+    )
 
 
 def _declared_size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
@@ -72,6 +73,8 @@ def text(value: str | bytes) -> str:
 
 
 def attribute_value(attribute: AttributeProto) -> Any:
+    if attribute.type == AttributeProto.INTS:  # the commonest, and slow the general way
+        return tuple(attribute.ints[:])
     value = onnx.helper.get_attribute_value(attribute)
     if isinstance(value, list):
         return tuple(text(item) if isinstance(item, bytes) else item for item in value)

@@ -38,8 +38,7 @@ def read_onnx(
     outputs = _name_outputs(draft, [text(output.name) for output in model.graph.output], results)
     draft.drop_unused(outputs)
     keep_stored_types(draft)
-    fuse_quantised(draft, [*outputs, *draft.conditions])
-    draft.drop_unused(outputs)
+    fuse_quantised(draft, outputs)
     return draft.finish(outputs)
 
 

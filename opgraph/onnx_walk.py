@@ -19,6 +19,8 @@ from opgraph.onnx_protos import NEWEST_OPSET, attribute_value, dtype_of, node_na
 from opgraph.onnx_sequences import SEQUENCES, items
 from opgraph.work import OP_TYPES
 
+_GRAPH = onnx.AttributeProto.GRAPH
+
 
 class NodeError(InputError):
     """An error that already names its node."""
@@ -37,9 +39,9 @@ class Scope:
 
 def reads(node: onnx.NodeProto) -> list[str]:
     """The tensors that a node needs, with those that its bodies take from outside."""
-    names = list(node.input)
-    for attribute in node.attribute:
-        if attribute.type == onnx.AttributeProto.GRAPH:
+    names = node.input[:]  # Slicing a protobuf list is much faster than iterating over it.
+    for attribute in node.attribute[:]:
+        if attribute.type == _GRAPH:
             body = attribute.g
             own = {value.name for value in (*body.input, *body.initializer)}
             own.update(name for inner in body.node for name in inner.output)
@@ -51,7 +53,7 @@ def reads(node: onnx.NodeProto) -> list[str]:
 
 def in_order(nodes: Sequence[onnx.NodeProto]) -> list[int]:
     """Positions in topological order. ONNX demands that order, but edited files often lack it."""
-    writer = {name: i for i, node in enumerate(nodes) for name in node.output}
+    writer = {name: i for i, node in enumerate(nodes) for name in node.output[:]}
     needs = [{writer[name] for name in reads(node) if name in writer} for node in nodes]
     if all(earlier < i for i, need in enumerate(needs) for earlier in need):
         return list(range(len(nodes)))
@@ -96,7 +98,7 @@ class Walk:
             self.draft.add_stored(self.define(tensor.name, scope), tensor)
         for sparse in graph.sparse_initializer:
             name = self.define(sparse.values.name, scope)
-            self.draft.add_tensor(name, tuple(sparse.dims), dtype_of(sparse.values.data_type), True)
+            self.draft.add_tensor(name, sparse.dims[:], dtype_of(sparse.values.data_type), True)
 
     def define(self, name: str, scope: Scope) -> str:
         if not name:
@@ -145,15 +147,15 @@ class Walk:
         declared: Mapping[str, onnx.ValueInfoProto],
     ) -> None:
         self.draft.count(len(protos))
-        protos = list(protos)
+        protos = protos[:]
         names = node_names(protos)
         for position in in_order(protos):
             proto, name = protos[position], scope.prefix + names[position]
             try:
                 node = self._node(proto, name, scope)
-                for own, output in zip(proto.output, node.outputs, strict=True):
+                for own, output in zip(proto.output[:], node.outputs, strict=True):
                     if own in declared:
-                        self.draft.declared[output] = declared[own].type
+                        self.draft.declared[output] = declared[own]
                 self._dispatch(proto, node, scope)
             except (NodeError, LimitError):
                 raise
@@ -169,21 +171,21 @@ class Walk:
 
     def _node(self, proto: onnx.NodeProto, name: str, scope: Scope) -> Node:
         attrs = {}
-        for attribute in proto.attribute:
+        for attribute in proto.attribute[:]:
             if not attribute.ref_attr_name:
                 attrs[text(attribute.name)] = attribute_value(attribute)
             elif attribute.ref_attr_name in scope.arguments:
                 attrs[text(attribute.name)] = scope.arguments[attribute.ref_attr_name]
-        inputs = [self.look_up(tensor, scope) for tensor in proto.input]
-        outputs = [self.define(tensor, scope) for tensor in proto.output]
+        inputs = [self.look_up(tensor, scope) for tensor in proto.input[:]]
+        outputs = [self.define(tensor, scope) for tensor in proto.output[:]]
         op_type = text(proto.op_type)
         if proto.domain not in ("", "ai.onnx"):
             op_type = f"{text(proto.domain)}.{op_type}"
         return Node(name, op_type, inputs, outputs, attrs, scope.origin or (name,))
 
     def _dispatch(self, proto: onnx.NodeProto, node: Node, scope: Scope) -> None:
-        function = self._functions.get((proto.domain, proto.op_type, proto.overload))
-        if function is not None:
+        functions = self._functions
+        if functions and (function := functions.get((proto.domain, proto.op_type, proto.overload))):
             self._call(function, node, scope)
         elif node.type == "Constant":
             self._constant(node)

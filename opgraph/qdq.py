@@ -35,7 +35,8 @@ def keep_stored_types(draft: OnnxDraft) -> None:
 def fuse_quantised(draft: OnnxDraft, outputs: Collection[str]) -> None:
     """Turn each DequantizeLinear-op-QuantizeLinear group into the op, on integer tensors."""
     if any(op.type == "DequantizeLinear" for op in draft.ops):
-        _Fusion(draft, outputs).run()
+        _Fusion(draft, [*outputs, *draft.conditions]).run()
+        draft.drop_unused(outputs)
 
 
 class _Fusion:
