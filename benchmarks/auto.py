@@ -98,7 +98,15 @@ def solver() -> None:
     for suite, model, system in SOLVER_SAMPLE:
         (instance,) = instances(suite, {"model": model, "system": system}, {})
         above, proved, _ = against_solver(instance.case.problem, 60)
-        print(f"{suite}, {instance.name}: {above:.2f}% above{' the optimum' * proved}", flush=True)
+        # The solver seldom moves a large plan, so a longer search is a second witness.
+        problem = instance.case.problem
+        usual, longer = (hetemu.partition(problem, options={"effort": e}) for e in (1, 20))
+        gain = 100 * (hetemu.evaluate(problem, usual) / hetemu.evaluate(problem, longer) - 1)
+        print(
+            f"{suite}, {instance.name}: {above:.2f}% above the {'optimum' if proved else 'solver'}"
+            f", {gain:.2f}% above effort=20",
+            flush=True,
+        )
         worst = max(worst, above)
     verdict("worst % above what optimal finds in 60 s", worst, most=2)
 

@@ -19,7 +19,7 @@ from scheduler.search.sweep import Sweeper
 from scheduler.search.units import Array, Units
 
 _BEAM_STEPS, _BEAM_STEPS_PER_UNIT = 12_000, 420
-_SWEEPS = 10
+_SWEEPS, _LAST_STEPS = 10, 5_000
 _PATIENCE = 2
 _SMALL = 50
 _MOST_SLOTS_WHEN_BUSY = 16
@@ -81,7 +81,7 @@ class _Climber:
         uniform, op = self._random.uniform, self._op_ms / self.start_ms
         route, tails = self._route(units, paths, afresh)
         wanted = max(_BEAM_STEPS, _BEAM_STEPS_PER_UNIT * units.host) * uniform(0.6, 1.4)
-        width, steps = beam_width(route, wanted)
+        width, steps = beam_width(route, min(wanted, self.steps))
         self.steps -= 20 * self._index.size
         load = units.times.min(axis=1).sum() / len(units.launch)
         is_busy = load > 1.5 * units.tails.min(axis=1).max()
@@ -130,7 +130,9 @@ class _Climber:
         first_heat_ms = self._op_ms * self._random.uniform(0.05, 0.25)
         spent = 0.0
         for number in range(1, _SWEEPS + 1):
-            sweeper.sweep(first_heat_ms * 0.2**spent, 0.9 * sweeper.best_ms)
+            sweeper.sweep(
+                first_heat_ms * 0.2**spent, 0.9 * sweeper.best_ms, max(self.steps, _LAST_STEPS)
+            )
             spent = max(number / _SWEEPS, sweeper.work / max(self.steps, 1))
             if spent >= 1:
                 break

@@ -30,10 +30,13 @@ class Paths:
     """Segments in a topological order, between two empty ones. `work` counts what was touched."""
 
     def __init__(self, index: Index, schedule: Schedule) -> None:
-        self.index, self.work = index, 0
+        self.index, self.work = index, 0.0
         self.node_of = [Node(index, index.host, [HOST], 0.0)] * (index.size + 1)
         first, last = (Node(index, index.host, [], 0.0) for _ in range(2))
         self.nodes = [first, *(self.adopt(device, ops) for device, ops in schedule), last]
+        self._node_work = 0.7 + 0.12 * sum([len(node.inputs) for node in self.nodes]) / len(
+            self.nodes
+        )
         self.heads(1, len(self.nodes))
 
     def adopt(self, device: int, ops: list[int]) -> Node:
@@ -64,7 +67,7 @@ class Paths:
         nodes, node_of = self.nodes, self.node_of
         crossing, places = self.index.crossing, self.index.places
         free = nodes[start - 1].free
-        self.work += stop - start
+        self.work += (stop - start) * self._node_work
         for node in nodes[start : stop if stop < len(nodes) else -1]:
             device = node.device
             clock = free[device]
@@ -84,7 +87,7 @@ class Paths:
         if stop >= len(nodes):
             stop = len(nodes) - 1
         rest = nodes[stop].rest
-        self.work += stop - start
+        self.work += (stop - start) * self._node_work
         for node in nodes[stop - 1 : start - 1 if start else 0 : -1]:
             device = node.device
             tail = rest[device]

@@ -11,7 +11,8 @@ from scheduler.plan import Schedule
 from scheduler.search.encoding import Encoding
 from scheduler.settings import Settings
 
-_MOST_OPS_TO_PROVE = 60
+_MOST_OPS_TO_PROBE = 60
+"""Past this, probing can use up the time before the search begins."""
 
 
 def solve(
@@ -28,13 +29,13 @@ def solve(
     solver.parameters.random_seed = settings.seed % 2**31
     solver.parameters.num_workers = 1
     solver.parameters.linearization_level = int(not is_latency or problem.executor != "parallel")
+    if len(problem.ops) > _MOST_OPS_TO_PROBE:
+        solver.parameters.cp_model_probing_level = 0
     # On a large model the solver cannot even find the start again, unless told every variable.
     if solver.solve(encoding.fixed_to(start)) in (cp_model.OPTIMAL, cp_model.FEASIBLE):
         for number, value in enumerate(solver.response_proto.solution):
             encoding.model.add_hint(encoding.model.get_int_var_from_proto_index(number), value)
     solver.parameters.max_time_in_seconds = max(0.0, settings.time_limit_s - solver.wall_time)
-    # Taking turns brings in neighbourhood search: good where no proof is in reach.
-    solver.parameters.interleave_search = len(problem.ops) > _MOST_OPS_TO_PROVE
     status = solver.solve(encoding.model)
     found = status in (cp_model.OPTIMAL, cp_model.FEASIBLE)
     bound = solver.best_objective_bound / encoding.ticks_per_ms

@@ -31,16 +31,17 @@ class Sweeper(Paths):
         self._random, self._noise = random, noise
         self.best, self.best_ms = schedule, self.latency_ms()
 
-    def sweep(self, heat_ms: float, target_ms: float) -> None:
+    def sweep(self, heat_ms: float, target_ms: float, most_work: float) -> None:
         """Re-place a piece of each segment. Paths shorter than the target count as equal."""
         nodes, random = self.nodes, self._random.random
         self.shuffle(random())
         at = 1
-        while at < len(nodes) - 1:
+        while at < len(nodes) - 1 and self.work < most_work:
             size = len(nodes[at].ops)
             self._replace(at, heat_ms, target_ms)
             if size == 1 or random() * min(size, _MOST_TRIES) < 1:
                 at += 1
+        self.heads(at, len(nodes))
         latency_ms = self.latency_ms()
         if latency_ms < self.best_ms:
             self.best, self.best_ms = self.schedule(), latency_ms

@@ -87,7 +87,8 @@ def _search(problem: Problem, found: list[_Found], settings: Settings) -> Iterat
     is_simplified = overlaps and (objective == "energy" or (objective == "latency" and limited))
     if is_simplified and index.size <= _MOST_OPS_TO_ANNEAL:
         yield from quickly(steps / 3)
-        shorter = settings.model_copy(update={"effort": 0.25 * steps / _STEPS})
+        effort = settings.effort * min(0.25, index.size / 40)
+        shorter = settings.model_copy(update={"effort": effort})
         yield anneal_from(problem, _best(found).schedule, shorter)
         yield from quickly(steps / 3)
     elif steps:

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from pydantic import ValidationError
 
@@ -105,3 +107,40 @@ def test_settings_arrive_as_text():
     assert all(field.description for field in Settings.model_fields.values())
     with pytest.raises(ValidationError):
         Settings(effort="nan")
+
+
+def test_a_file_may_import_its_neighbour_and_print_without_spoiling_json(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    (tmp_path / "my_neighbour.py").write_text("DEVICE = 'cpu'\n")
+    (tmp_path / "mine.py").write_text(
+        "from my_neighbour import DEVICE\n"
+        "print('loading')\n"
+        "def talks(p): print('planning'); return dict.fromkeys(p.ops, DEVICE)\n"
+        "def helper(p): return p.dag.nodes['X']\n"
+        "def fails(p): return helper(p)\n"
+    )
+    assert segments(CHAIN, f"{tmp_path}/mine.py:talks", "cpu") == ["A B U"]
+    assert capsys.readouterr() == ("", "loading\nplanning\n")
+    with pytest.raises(PlanError, match=r"'fails' raised KeyError at line 4 of mine\.py"):
+        partition(CHAIN, f"{tmp_path}/mine.py:fails")
+
+
+def test_a_strategy_may_take_its_problem_apart():
+    def greedy(problem):
+        problem.dag.remove_node("A")
+        problem.times_ms[:] = 0
+        return dict.fromkeys(problem.ops, "cpu")
+
+    assert evaluate(CHAIN, partition(CHAIN, greedy)) == CHAIN.times_ms[:, 1].sum() == 6
+    assert "A" in CHAIN.dag
+
+
+def test_steps_print_as_a_table():
+    problem = table({"A": [1, 3], "U": [None, 2]}, "A>U")
+    assert repr(partition(problem, "heft", Settings(record_steps=True)).steps).splitlines() == [
+        "op  rank  end on cpu  end on npu  goes to",
+        "A      5           3           1      npu",
+        "U      2           4           -      cpu",
+    ]
