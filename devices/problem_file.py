@@ -24,11 +24,10 @@ from devices.problem import (
     Weight,
 )
 from opgraph.errors import InputError
-from opgraph.files import PathLike, read_text, write_atomically
+from opgraph.files import MAX_TEXT_BYTES, PathLike, read_text, write_atomically
 
 FORMAT = "hetemu-problem"
 VERSION = 1
-MAX_FILE_BYTES = 2**29
 _LARGEST = 1e30
 _MARK = re.compile(rb'"format"\s*:\s*"hetemu-problem"')
 
@@ -157,9 +156,15 @@ def save_problem(problem: Problem, path: PathLike) -> Path:
         "edge_kinds": [(*key, kind) for key, kind in problem.edge_kinds.items()],
     }
     try:
-        return write_atomically(path, _Stored.model_validate(values).model_dump_json())
+        content = _Stored.model_validate(values).model_dump_json().encode()
     except ValidationError as error:
         raise InputError(f"Cannot save {problem!r}: {_first_fault(error)}.") from None
+    if len(content) > MAX_TEXT_BYTES:
+        raise InputError(
+            f"{problem!r} takes {len(content):,} bytes; no more than {MAX_TEXT_BYTES:,} can be "
+            "read back. Save a smaller one."
+        )
+    return write_atomically(path, content)
 
 
 def is_saved_problem(source: object) -> bool:
@@ -173,7 +178,7 @@ def is_saved_problem(source: object) -> bool:
         with file.open("rb") as stream:
             head = stream.read(256)
             is_json = head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
-            return is_json and bool(_MARK.search(head + stream.read(MAX_FILE_BYTES)))
+            return is_json and bool(_MARK.search(head + stream.read(MAX_TEXT_BYTES)))
     except (OSError, RuntimeError):
         return False
 
@@ -182,7 +187,7 @@ def load_problem(path: PathLike) -> Problem:
     """Read what `save_problem` wrote."""
     path = os.path.expanduser(path)  # noqa: PTH111 (Path's raises for an unknown user)
     try:
-        stored = _Stored.model_validate_json(read_text(path, MAX_FILE_BYTES))
+        stored = _Stored.model_validate_json(read_text(path))
     except ValidationError as error:
         raise InputError(
             f"{path} is not a saved Problem of version {VERSION}: {_first_fault(error)}. "

@@ -8,6 +8,7 @@ import typer
 import hetemu
 from hetemu.cli import common
 from hetemu.defaults import STRATEGY
+from opgraph.errors import resolve_name
 
 app = typer.Typer()
 
@@ -58,6 +59,7 @@ def bench(
     as_json: common.JsonFlag = False,
 ) -> None:
     """Rank strategies over a suite of problems."""
+    _check_picture(plot)
     result = hetemu.bench(
         suite[0] if suite and len(suite) == 1 else suite or "quick",
         strategies,
@@ -101,6 +103,7 @@ def sweep(
 ) -> None:
     """Simulate a model over a grid of options or system parameters."""
     grid = common.pairs(vary, "--vary", "npu.speed=0.5,1,2")
+    _check_picture(plot, figure)
     result = hetemu.sweep(
         *(model, system, grid, strategy, devices, precision),
         options=common.options_of(set_, objective),
@@ -116,3 +119,13 @@ def sweep(
     if plot:
         result.plot(figure).save(plot)
     common.show(result, as_json, {"rows": csv, "chart": plot})
+
+
+def _check_picture(plot: str | None, figure: str | None = None) -> None:
+    """Before the study, so that a slip of the pen does not cost its results."""
+    if plot:
+        from hetemu.plots.style import picture_format
+        from hetemu.studies.batch.job import FIGURES
+
+        picture_format(plot)
+        resolve_name(figure or FIGURES[0], FIGURES, "figure")

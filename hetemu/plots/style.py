@@ -35,13 +35,17 @@ class Figure(matplotlib.figure.Figure):
 
     def save(self, path: PathLike) -> Path:
         """Write the picture in the format that the file's ending names."""
-        file_format = Path(path).suffix.removeprefix(".").casefold() or "png"
-        if file_format not in ("png", "svg", "pdf", "jpg", "jpeg"):
-            raise InputError(f"Cannot draw to {path}. End the name in .png, .svg or .pdf.")
-        return write_atomically(path, self.render(file_format))
+        return write_atomically(path, self.render(picture_format(path)))
 
     def _repr_png_(self) -> bytes:
         return self.render("png", dpi=80)
+
+
+def picture_format(path: PathLike) -> str:
+    file_format = Path(path).suffix.removeprefix(".").casefold() or "png"
+    if file_format not in ("png", "svg", "pdf", "jpg", "jpeg"):
+        raise InputError(f"Cannot draw to {path}. End the name in .png, .svg or .pdf.")
+    return file_format
 
 
 def new_figure(width_in: float = 9.0, height_in: float = 3.5) -> Figure:

@@ -33,6 +33,8 @@ class Benchmark(Shown):
     ) -> None:
         self.suite, self._instances, self._strategies = suite, instances, strategies
         self._objective = instances[0].case.settings.objective
+        models = (instance.case.model for instance in instances)
+        self.warnings = list(dict.fromkeys(f"{m.name}: {w}" for m in models for w in m.warnings))
         shape = len(instances), len(strategies)
         costs = np.array([row[COST_OF[self._objective]] for row in rows], float).reshape(shape)
         self._ratios = _ratios(costs)
@@ -96,6 +98,7 @@ class Benchmark(Shown):
             "draws": len(self._perturbed),
             "leaderboard": self._standings,
             "results": self._rows,
+            "warnings": self.warnings,
         }
 
     def page(self) -> Page:
@@ -127,6 +130,7 @@ class Benchmark(Shown):
                 count = f"{len(rows):,} of {len(self._instances):,}"
                 first = f"first {rows[0]['instance']}: {rows[0]['error']}"
                 page.say(f"{strategy} failed on {count}, {first}", "warning")
+        page.warn(self.warnings)
         return page
 
     @property

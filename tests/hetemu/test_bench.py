@@ -201,6 +201,7 @@ def test_the_command_saves_rows_and_a_chart_with_names_as_text(tmp_path):
         ("--vary sample=1:9:999999", "the limit is 200,000"),
         ("--timeout 0", "timeout_s cannot be 0"),
         ("--perturb -1", "number of draws"),
+        ("--plot chart.txt", "Cannot draw"),
         ("--strategies ,", "No strategy"),
     ],
 )

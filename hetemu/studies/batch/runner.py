@@ -60,8 +60,10 @@ class Runner(BaseModel):
             parallel = joblib.Parallel(
                 self.jobs or -1, prefer="threads", batch_size=1, return_as="generator_unordered"
             )
+            tasks = (joblib.delayed(_delegate)(study, *pair) for pair in parcels)
             try:
-                yield parallel(joblib.delayed(_delegate)(study, *pair) for pair in parcels)
+                with closing(parallel(tasks)) as results:
+                    yield results
             finally:
                 _CREW.dismiss(study)
 
