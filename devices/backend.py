@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from devices.edges import Allocator
 from devices.node import Node
+from devices.system import Tile
 from opgraph.graph import Kind, Precision
 
 CLAMPS = frozenset({"Relu", "Clip", "LeakyRelu"})
@@ -17,6 +18,10 @@ class Backend:
     `ops` holds the ONNX types that have a kernel; None means all. `runs_as` gives, for a precision
     that a device has no rates for, the ones that may stand in. `tiles_on_chip` says that a kernel
     fails unless a slice of it fits in on-chip memory. `allocators` are in order of preference.
+
+    With `sub_tensors`, a Concat's inputs are written into its output; with `joins_blocks`, it need
+    not copy even those that another Concat holds. `channels_last` says that images are kept so
+    inside the backend, whatever layout it takes them in.
     """
 
     ops: ClassVar[Collection[str] | None] = None
@@ -25,6 +30,8 @@ class Backend:
     runs_as: ClassVar[Mapping[Precision, Sequence[Precision]]] = {"fp32": ("fp16",)}
     demotes_indices: ClassVar[bool] = True
     sub_tensors: ClassVar[bool] = False
+    joins_blocks: ClassVar[bool] = False
+    channels_last: ClassVar[bool] = False
     tiles_on_chip: ClassVar[bool] = False
     required_capabilities: ClassVar[Collection[str]] = ()
     allocators: Sequence[Allocator] = (Allocator("device"),)
@@ -47,7 +54,7 @@ class Backend:
         """The op that is really run, after lowering."""
         return node
 
-    def unfolded_elements(self, node: Node) -> int:
+    def unfolded_elements(self, node: Node, tile: Tile) -> float:
         """The elements that are rearranged into a scratchpad before a product can run."""
         return 0
 

@@ -13,11 +13,12 @@ from devices.mapping import Mapping, Model
 from devices.node import ACTIVATION_BITS
 from devices.options import Options
 from devices.problem import DeviceTerms, Flow, Kernel, KernelCost, Problem, Weight
-from devices.registry import REGISTRY
+from devices.registry import BUILT_IN, REGISTRY
 from devices.runtime import CORNERS, power_factor
-from devices.system import System
-from opgraph.errors import InputError, resolve_name
+from devices.system import Device, System
+from opgraph.errors import DeviceError, Error, InputError, resolve_name, suggest
 from opgraph.graph import Graph, Precision
+from opgraph.work import OP_TYPES
 
 DEFAULT_OPTIONS = Options()
 
@@ -103,7 +104,18 @@ def map_onto(
     assumed: Collection[str] = (),
 ) -> Mapping:
     device = system.devices[name]
-    return Mapping(model, device, REGISTRY.create(device.backend), options, assumed)
+    try:
+        backend = REGISTRY.create(device.backend)
+    except InputError as error:
+        raise InputError(f"{name} of {system.name}: {error}") from None
+    try:
+        return Mapping(model, device, backend, options, assumed)
+    except Exception as error:
+        if isinstance(error, Error) or device.backend in BUILT_IN:
+            raise
+        raise DeviceError(
+            f"Backend {device.backend!r} of {name} failed on {model.graph.name}: {error!r}."
+        ) from error
 
 
 def _costs(mapping: Mapping, bandwidth_gb_s: float) -> tuple[list[KernelCost], tuple[Kernel, ...]]:
@@ -164,6 +176,15 @@ def _warnings(model: Model, names: Sequence[str], mappings: Sequence[Mapping]) -
             precision = mapping.support.precision_for(asked)
             if precision not in (asked, None):
                 yield f"{name} runs {asked} as {precision}."
+        yield from _unknown_op_types(model, name, mapping.device)
     guessed = sorted({node.type for node in model.nodes if node.work.guessed})
     if guessed:
         yield f"The time of {', '.join(guessed)} is a guess from the size of its tensors."
+
+
+def _unknown_op_types(model: Model, name: str, device: Device) -> Iterator[str]:
+    for listed in (*device.unsupported_ops, *device.extra_ops):
+        known = {*OP_TYPES, *(node.type for node in model.nodes)}
+        if listed.casefold() not in map(str.casefold, known):
+            hint = suggest(listed, sorted(known))
+            yield f"{listed!r}, which {name} lists, is no op type that is known. {hint}"

@@ -1,7 +1,7 @@
 """The built-in systems, and reading and writing system files."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
@@ -15,6 +15,9 @@ from opgraph.files import PathLike, read_toml, write_atomically
 
 CHIPS = Path(__file__).parent / "chips"
 PARTS = CHIPS / "parts"
+NOT_PARAMETERS = ("sources", "description", "name", "version")
+NAMED_VALUES = ("backend", "host", "kind", "layout", "performance_mode")
+MAX_DEPTH = 6
 
 
 def system_names() -> list[str]:
@@ -73,11 +76,27 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def expand(table: Mapping[str, Any], name: str) -> dict[str, Any]:
-    """Fill in what each device takes from the shared part that its `like` names."""
-    devices = table.get("devices")
+    """Fill in what `like` names: a catalog system for the file, or a shared part for a device."""
+    own = _in_lower_case(table)
+    devices = own.get("devices")
     if isinstance(devices, dict):
-        table = {**table, "devices": {key: _with_part(value) for key, value in devices.items()}}
-    return {"name": name, **table}
+        own["devices"] = {key: _with_part(value) for key, value in devices.items()}
+    if "like" in own:
+        base = _built_in(resolve_name(str(own.pop("like")), system_names(), "system"))
+        inherited = base.model_dump(exclude={"name", "description"}, exclude_none=True)
+        own = merged(inherited, _marked_as_given(own))
+    return {"name": name, **own}
+
+
+def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The parameters of a table, by dotted key."""
+    for key, value in table.items():
+        if key in NOT_PARAMETERS:
+            continue
+        if isinstance(value, dict):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 @lru_cache(maxsize=32)
@@ -92,6 +111,34 @@ def _read_system(path: Path) -> System:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return parse_system(table, str(path))
+
+
+def _in_lower_case(table: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for typed, value in table.items():
+        key = typed.strip().casefold()
+        if key in result:
+            raise InputError(f"{typed!r} is given twice, in different letter case. Delete one.")
+        if isinstance(value, dict):
+            if depth > MAX_DEPTH:
+                raise InputError(f"{typed!r} is nested too deeply to be part of a system.")
+            value = _in_lower_case(value, depth + 1)
+        is_name = key in NAMED_VALUES and isinstance(value, str) and ":" not in value
+        result[key] = value.strip().casefold() if is_name else value
+    return result
+
+
+def _marked_as_given(table: Mapping[str, Any]) -> dict[str, Any]:
+    """So that a changed value does not keep the source of the one it replaces."""
+    own = {key: value for key, value in table.items() if key != "devices"}
+    given = dict.fromkeys(dict(flatten(own)), "given: set in the system's file")
+    marked = merged({"sources": given}, table)
+    if isinstance(devices := table.get("devices"), dict):
+        marked["devices"] = {
+            name: _marked_as_given(device) if isinstance(device, dict) else device
+            for name, device in devices.items()
+        }
+    return marked
 
 
 def _with_part(device: Any) -> Any:

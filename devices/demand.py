@@ -5,9 +5,15 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from devices.backend import AFFINE
 from devices.node import Node, Storage
 from devices.system import Tile
-from opgraph.graph import Geometry, Kind, Layout, Tensor
+from devices.tiling import channel_fill, pixel_fill, stored_elements
+from opgraph.graph import Kind
+
+PLAIN_RANK = 4
+"""Transposes up to this rank have kernels of their own. Others move one element at a time."""
+BILINEAR_TAPS = 4
 
 
 class Unit(IntEnum):
@@ -20,19 +26,23 @@ class Unit(IntEnum):
     DEPTHWISE = 4
     CHAIN = 5
     UNFOLD = 6
-    DRAIN = 7
+    FEED = 7
     VECTOR = 8
     SCALE = 9
     SPECIAL = 10
     REDUCE = 11
     POOL = 12
     COPY = 13
-    SHUFFLE = 14
-    SERIAL = 15
+    TRANSPOSE = 14
+    SHUFFLE = 15
+    SERIAL = 16
 
 
 class Demand(NamedTuple):
-    """`work` is indexed by Unit and includes padding; `padding` is the share of MACs that is."""
+    """`work` is indexed by Unit and includes padding; `padding` is the share of MACs that is.
+
+    `on_chip_bytes` is the least on-chip memory that the kernel can be tiled into.
+    """
 
     work: tuple[float, ...]
     dispatches: float = 0.0
@@ -44,35 +54,42 @@ class Demand(NamedTuple):
     on_chip_bytes: float = 0.0
 
 
-NOTHING = Demand((0.0,) * len(Unit))
-MAX_ROW_PADDING = 4
-
-
-def demand_of(node: Node, tile: Tile, storage: Storage, layout: Layout, unfolded: float) -> Demand:
-    kind = node.work.kind
-    if kind is Kind.VIEW:
-        return NOTHING
+def work_for(amounts: dict[Unit, float]) -> tuple[float, ...]:
     work = [0.0] * len(Unit)
-    padding = 0.0
-    written = sum([_stored(tensor, tile, layout) for tensor in node.outputs])
+    for unit, amount in amounts.items():
+        work[unit] = amount
+    return tuple(work)
+
+
+NOTHING = Demand(work_for({}))
+
+
+def demand_of(node: Node, tile: Tile, storage: Storage, unfolded: float = 0.0) -> Demand:
+    """`unfolded` counts the elements that are rearranged before a product can run."""
+    if _does_nothing(node):
+        return NOTHING
+    read = max([stored_elements(node, tensor, tile) for tensor in node.activations], default=0)
+    written = sum([stored_elements(node, tensor, tile) for tensor in node.outputs])
+    fill = 1.0
     if node.work.macs:
-        padding = _add_products(work, node, tile)
-        work[Unit.DRAIN] = written
-        work[Unit.UNFOLD] = unfolded
+        loops = node.work.geometry
+        fill = channel_fill(loops, tile) * pixel_fill(loops, tile) if loops else 1.0
+        work = _product_work(node, node.work.macs / fill)
+        work |= {Unit.UNFOLD: unfolded, Unit.FEED: read + written, Unit.VECTOR: node.work.other_ops}
     else:
-        read = max([_stored(tensor, tile, layout) for tensor in node.activations], default=0)
-        _add_other_work(work, node, read, written)
+        work = _other_work(node, read, written)
     sizes = [float(storage.size_bytes(tensor)) for tensor in node.inputs]
     if node.work.read_elements is not None and sizes:
         sizes[0] *= min(1.0, node.work.read_elements / max(1, node.inputs[0].elements))
     weight_bytes = sum([size for size, t in zip(sizes, node.inputs, strict=True) if t.constant])
     return Demand(
-        tuple(work),
+        work_for(work),
         dispatches=node.work.steps,
         weight_bytes=weight_bytes,
         read_bytes=sum(sizes) - weight_bytes,
         write_bytes=sum([storage.size_bytes(tensor) for tensor in node.outputs]),
-        padding=padding,
+        padding=1 - fill,
+        scratch_bytes=(unfolded + node.scratch_elements) * storage.activation_bytes,
     )
 
 
@@ -92,73 +109,66 @@ def in_sequence(demands: Sequence[Demand]) -> Demand:
     )
 
 
-def _stored(tensor: Tensor, tile: Tile, layout: Layout) -> float:
-    if len(tensor.shape) != 4:
-        return tensor.elements
-    return tensor.elements / max(
-        0.25, _fill(tensor.shape[1 if layout == "nchw" else -1], tile.vector)
-    )
+def _does_nothing(node: Node) -> bool:
+    """Exporters leave Pads of zero, Resizes by one, and Transposes of axes of size 1."""
+    if node.type in ("Pad", "Resize") and node.inputs and node.outputs:
+        return node.inputs[0].shape == node.outputs[0].shape
+    if node.type == "Transpose" and len(order := node.attrs.get("perm", ())) == node.rank > 0:
+        moved = [axis for axis in order if node.inputs[0].shape[axis] > 1]
+        return moved == sorted(moved)
+    return node.work.kind is Kind.VIEW
 
 
-def _add_products(work: list[float], node: Node, tile: Tile) -> float:
+def _product_work(node: Node, padded_macs: float) -> dict[Unit, float]:
     loops = node.work.geometry
-    unit, fill = Unit.MATRIX, 1.0
-    if node.work.kind is not Kind.CONV:
+    if loops is None:
+        return {Unit.DENSE: padded_macs}
+    if loops.groups == loops.in_channels > 1:
+        # With a stride, neighbouring windows share fewer of their loads.
+        return {Unit.DEPTHWISE: padded_macs * math.sqrt(math.prod(loops.strides))}
+    if math.prod(loops.spatial) == 1:
+        # A single row has a kernel of its own, which packs nothing and splits each sum.
+        return {Unit.GROUPED if loops.groups > 1 else Unit.MATRIX: padded_macs}
+    if node.work.kind is Kind.CONV:
+        unit = Unit.GROUPED if loops.groups > 1 else Unit.MATRIX
+    else:
         unit = Unit.ATTENTION if len(node.activations) > 1 else Unit.DENSE
-    if loops is not None:
-        if node.work.kind is Kind.CONV and loops.groups == loops.in_channels > 1:
-            unit, fill = Unit.DEPTHWISE, _fill(loops.out_channels, tile.vector)
-        else:
-            unit = Unit.GROUPED if loops.groups > 1 else unit
-            fill = _channel_fill(loops, tile)
-            work[Unit.CHAIN] = loops.in_channels // loops.groups * math.prod(loops.kernel)
-        fill *= _spatial_fill(loops, tile)
-    work[unit] = node.work.macs / fill
-    return 1 - fill
+    # The additions into one output wait for each other, however many lanes are idle.
+    steps = loops.in_channels // loops.groups * math.prod(loops.kernel)
+    return {unit: padded_macs, Unit.CHAIN: steps}
 
 
-def _add_other_work(work: list[float], node: Node, read: float, written: float) -> None:
-    kind = node.work.kind
-    if kind is Kind.POOL:
-        work[Unit.POOL] = max(node.work.other_ops * written / max(1, node.elements), read)
-    elif kind is Kind.TRANSCENDENTAL:
-        work[Unit.SPECIAL] = written
-    elif kind is Kind.SOFTMAX:
-        work[Unit.SPECIAL] = work[Unit.REDUCE] = node.elements
-    elif kind is Kind.REDUCTION:
-        work[Unit.REDUCE] = read
-    elif kind is Kind.NORMALIZATION:
-        work[Unit.REDUCE] = work[Unit.VECTOR] = 2 * node.elements
-    elif node.type == "BatchNormalization":
-        work[Unit.SCALE] = written
-    elif kind in (Kind.TRANSPOSE, Kind.GATHER):
-        work[Unit.SHUFFLE] = node.elements
-    elif kind is Kind.COPY:
-        work[Unit.COPY] = node.elements
-    elif kind in (Kind.SERIAL, Kind.UNKNOWN):
-        work[Unit.SERIAL] = max(node.work.other_ops, read, written)
-    elif kind is Kind.RESIZE:
-        work[Unit.VECTOR] = written * node.work.other_ops / max(1, node.elements)
-    else:
-        work[Unit.VECTOR] = written
+def _other_work(node: Node, read: float, written: float) -> dict[Unit, float]:
+    loops = node.work.geometry
+    per_element = node.work.other_ops / max(1, node.elements)
+    match node.work.kind:
+        case Kind.POOL if loops and math.prod(loops.spatial) > 1:
+            return {Unit.POOL: max(per_element * written, read)}
+        case Kind.POOL | Kind.REDUCTION:
+            return {Unit.REDUCE: read}
+        case Kind.SOFTMAX:
+            return {Unit.SPECIAL: read, Unit.REDUCE: 2 * read}
+        case Kind.NORMALIZATION:
+            # A mean and a variance, each summed at twice the width; then centre, scale and shift.
+            return {Unit.REDUCE: 4 * read, Unit.VECTOR: 3 * read}
+        case Kind.SERIAL | Kind.UNKNOWN:
+            return {Unit.SERIAL: max(node.work.other_ops, read, written)}
+        case Kind.RESIZE if per_element > 1:
+            return {Unit.SHUFFLE: written * per_element / BILINEAR_TAPS}
+    return {_elementwise_unit(node): written}
 
 
-def _fill(size: int, block: int) -> float:
-    return size / (math.ceil(size / block) * block) if size > 0 else 1.0
-
-
-def _channel_fill(loops: Geometry, tile: Tile) -> float:
-    groups = max(1, loops.groups)
-    depth = loops.in_channels // groups
-    if groups == 1 and depth < tile.in_channels:
-        depth *= math.prod(loops.strides)
-    return _fill(depth, tile.in_channels) * _fill(loops.out_channels // groups, tile.out_channels)
-
-
-def _spatial_fill(loops: Geometry, tile: Tile) -> float:
-    pixels = math.prod(loops.spatial)
-    if len(loops.spatial) < 2 or tile.height == 1:
-        fill = _fill(pixels, tile.height * tile.width)
-    else:
-        fill = _fill(loops.spatial[-2], tile.height) * _fill(loops.spatial[-1], tile.width)
-    return max(fill, 1 / MAX_ROW_PADDING)
+def _elementwise_unit(node: Node) -> Unit:
+    match node.work.kind:
+        case Kind.TRANSPOSE if max(node.rank, len(node.attrs.get("perm", ()))) <= PLAIN_RANK:
+            return Unit.TRANSPOSE
+        case Kind.TRANSPOSE | Kind.GATHER:
+            return Unit.SHUFFLE
+        case Kind.COPY | Kind.RESIZE:
+            return Unit.COPY
+        case Kind.TRANSCENDENTAL:
+            return Unit.SPECIAL
+    if node.type == "Div" and node.inputs[-1].elements > 1:
+        return Unit.SPECIAL
+    by_channel = any(t.constant and 1 < t.elements < node.elements for t in node.inputs)
+    return Unit.SCALE if by_channel and node.type in AFFINE else Unit.VECTOR

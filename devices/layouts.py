@@ -1,4 +1,4 @@
-"""Transposes that move nothing on a device that keeps its images with the channels last."""
+"""Which tensors are images, and which Transposes a compiler removes or simplifies."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,11 +7,30 @@ from opgraph.graph import Graph, Kind, Op, Tensor
 
 IMAGE_KINDS = (Kind.CONV, Kind.POOL, Kind.RESIZE)
 PASSING_KINDS = (Kind.VIEW, Kind.ELEMENTWISE, Kind.TRANSCENDENTAL)
+RESHAPING_KINDS = (Kind.VIEW, Kind.TRANSPOSE, Kind.MATMUL, Kind.GATHER, Kind.RECURRENT)
+PIXEL_SHUFFLES = ("DepthToSpace", "SpaceToDepth")
 MAX_STEPS = 4
 
 
+def image_ops(graph: Graph) -> list[bool]:
+    """Convolutions, pools and the like, and the ops joined to them by tensors of the same axes."""
+    found = [op.work.kind in IMAGE_KINDS or op.type in PIXEL_SHUFFLES for op in graph.ops]
+    waiting = [index for index, is_image in enumerate(found) if is_image]
+    while waiting:
+        op = graph.ops[waiting.pop()]
+        around = [graph.writer[name] for name in op.inputs if name in graph.writer]
+        for index in (*around, *(i for name in op.outputs for i in graph.readers.get(name, ()))):
+            if not found[index] and graph.ops[index].work.kind not in RESHAPING_KINDS:
+                found[index] = True
+                waiting.append(index)
+    return found
+
+
 def cancelled_transposes(graph: Graph) -> list[int]:
-    """Those that put an image's channels last, or put them first again to make an image."""
+    """Those that put an image's channels last, or put them first again to make an image.
+
+    They move nothing on a device that keeps its images with the channels last.
+    """
     if graph.layout != "nchw":
         return []
     cancelled = []

@@ -86,4 +86,4 @@ def _part(node: Node, op_type: str, whole: Tensor) -> Node:
         whole = replace(whole, shape=(max(whole.elements, node.work.other_ops // 5),))
     result = replace(whole, shape=(1,)) if kind is Kind.REDUCTION else whole
     work = Work(kind, other_ops=whole.elements)
-    return Node(op_type, work, {}, (whole,), (result,), node.precision)
+    return Node(op_type, work, {}, (whole,), (result,), node.precision, node.channel_axis)

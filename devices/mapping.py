@@ -5,15 +5,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 from devices.backend import AFFINE, CLAMPS, Backend
-from devices.demand import NOTHING, Demand, Unit, demand_of, in_sequence
+from devices.demand import NOTHING, Demand, Unit, demand_of, in_sequence, work_for
 from devices.fusion import fusion_groups
 from devices.layouts import cancelled_transposes
 from devices.node import Node, Storage, is_quantised, nodes_of
 from devices.options import Options
-from devices.subtensors import concat_views
+from devices.subtensors import concat_views, joined_concats, shared_elements
 from devices.support import Support, indices_fit
 from devices.system import Device
+from devices.tiling import least_on_chip_bytes
 from opgraph.graph import Graph, Precision
+
+FREE_WHEN_FUSED = CLAMPS | AFFINE
 
 
 class Model:
@@ -31,6 +34,10 @@ class Model:
     def indices_fit(self) -> bool:
         return indices_fit(self.nodes)
 
+    @cached_property
+    def cancelled_transposes(self) -> list[int]:
+        return cancelled_transposes(self.graph)
+
 
 class Choice(NamedTuple):
     """How an op runs alone. `node` is None where it is lowered, and then it does not fuse."""
@@ -42,7 +49,10 @@ class Choice(NamedTuple):
 
 
 class Mapping:
-    """`choices` has one entry for each op, and `groups` the demand of each fusion group."""
+    """`choices` has one entry for each op, and `groups` the demand of each fusion group.
+
+    `concats` are those whose inputs are views of their output.
+    """
 
     def __init__(
         self,
@@ -60,18 +70,18 @@ class Mapping:
         self.support = Support(device, backend, options, demote)
         self.precision = self.support.precision_for(model.precision) or next(iter(device.rates))
         self.choices = self._choose_all(set(assumed))
-        whole = [choice.refusal is None and choice.node is not None for choice in self.choices]
         self.concats: list[int] = []
         if options.sub_tensors and backend.sub_tensors:
-            self.concats = concat_views(model.graph, whole, device.tile.vector)
-        unmoved = cancelled_transposes(model.graph) if device.layout.startswith("nhwc") else []
-        for op in (*self.concats, *unmoved):
-            self.choices[op] = self.choices[op]._replace(demand=NOTHING)
-            whole[op] = False
+            self.concats = concat_views(model.graph, self._fusable(), device.tile.vector)
+            self._spare_copies()
+        if device.layout.startswith("nhwc") or backend.channels_last:
+            for op in model.cancelled_transposes:
+                self.choices[op] = self.choices[op]._replace(demand=NOTHING, node=None)
+        self._heads: dict[tuple[str, str], Demand] = {}
         self.groups: dict[tuple[int, ...], Demand] = {}
         if options.fusion:
             nodes = [c.node or node for c, node in zip(self.choices, model.nodes, strict=True)]
-            for group in fusion_groups(model.graph, nodes, whole, backend):
+            for group in fusion_groups(model.graph, nodes, self._fusable(), backend):
                 self.groups[group] = self._fused(group, nodes)
 
     def storage(self, precision: Precision) -> Storage:
@@ -85,6 +95,9 @@ class Mapping:
         alone = inside.difference(*(group for group, _ in groups))
         kernels = [*groups, *(((op,), self.choices[op].demand) for op in alone)]
         return sorted(kernels, key=lambda kernel: kernel[0][-1])
+
+    def _fusable(self) -> list[bool]:
+        return [choice.refusal is None and choice.node is not None for choice in self.choices]
 
     def _choose_all(self, assumed: set[str]) -> list[Choice]:
         known: dict[str, Choice] = {}
@@ -112,16 +125,28 @@ class Mapping:
 
     def _demand(self, node: Node) -> Demand:
         node = self.backend.transform(node)
-        storage, layout = self.storage(node.precision), self.model.graph.layout
-        unfolded = self.backend.unfolded_elements(node)
-        return demand_of(node, self.device.tile, storage, layout, unfolded)
+        tile, storage = self.device.tile, self.storage(node.precision)
+        demand = demand_of(node, tile, storage, self.backend.unfolded_elements(node, tile))
+        if self.backend.tiles_on_chip:
+            return demand._replace(on_chip_bytes=least_on_chip_bytes(node, tile, storage))
+        return demand
+
+    def _spare_copies(self) -> None:
+        """A Concat that copies nothing must still requantise what another Concat has scaled."""
+        graph = self.model.graph
+        joined = joined_concats(graph, self._fusable(), self.device.tile.vector)
+        for op in joined if self.backend.joins_blocks else self.concats:
+            choice, demand = self.choices[op], NOTHING
+            if is_quantised(choice.precision) and (elements := shared_elements(graph, op)):
+                demand = choice.demand._replace(work=work_for({Unit.SCALE: elements}))
+            self.choices[op] = choice._replace(demand=demand, node=None)
 
     def _fused(self, group: Sequence[int], nodes: Sequence[Node]) -> Demand:
         """Results pass between the members in registers, and clamps and scales cost nothing."""
         graph = self.model.graph
-        head = self.choices[group[0]].demand
+        head = self._head(group, nodes)
         storage = self.storage(self.choices[group[0]].precision)
-        work, weight_bytes, read_bytes = list(head.work), head.weight_bytes, head.read_bytes
+        work, weight_bytes, read_bytes = head.work, head.weight_bytes, head.read_bytes
         seen = {*graph.ops[group[0]].inputs, *graph.ops[group[0]].outputs}
         for op in group[1:]:
             demand = self.choices[op].demand
@@ -131,13 +156,20 @@ class Mapping:
                     read_bytes += storage.size_bytes(tensor)
                     seen.add(tensor.name)
             seen.update(graph.ops[op].outputs)
-            if nodes[op].type not in CLAMPS and nodes[op].type not in AFFINE:
-                for unit in Unit:
-                    work[unit] += demand.work[unit]
+            if nodes[op].type not in FREE_WHEN_FUSED:
+                work = tuple([mine + more for mine, more in zip(work, demand.work, strict=True)])
         write_bytes = self.choices[group[-1]].demand.write_bytes
         return head._replace(
-            work=tuple(work),
-            weight_bytes=weight_bytes,
-            read_bytes=read_bytes,
-            write_bytes=write_bytes,
+            work=work, weight_bytes=weight_bytes, read_bytes=read_bytes, write_bytes=write_bytes
         )
+
+    def _head(self, group: Sequence[int], nodes: Sequence[Node]) -> Demand:
+        """Fusion comes first, and a backend may not transform an op that took in an activation."""
+        alone, last = nodes[group[0]], nodes[group[-1]]
+        if last.type in AFFINE or not alone.work.macs:
+            return self.choices[group[0]].demand
+        key = self.model.signatures[group[0]], last.type
+        if key not in self._heads:
+            activated = alone._replace(attrs={**alone.attrs, "activation": last.type})
+            self._heads[key] = self._demand(activated)
+        return self._heads[key]

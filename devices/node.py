@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from devices.layouts import folded_tensors
+from devices.layouts import folded_tensors, image_ops
 from opgraph.graph import DTYPE_BITS, Graph, Precision, Tensor, Work
 
 FLOATS = frozenset({"fp64", "fp32", "fp16", "bf16"})
@@ -15,7 +15,7 @@ WEIGHT_BITS: dict[Precision, int] = {"fp32": 32, "fp16": 16, "int8": 8, "w8a16":
 
 
 class Node(NamedTuple):
-    """Absent optional inputs are left out."""
+    """Absent optional inputs are left out. `channel_axis` is set for an op on images."""
 
     type: str
     work: Work
@@ -23,6 +23,8 @@ class Node(NamedTuple):
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     precision: Precision
+    channel_axis: int | None = None
+    scratch_elements: int = 0
 
     @property
     def rank(self) -> int:
@@ -42,7 +44,7 @@ class Node(NamedTuple):
     def signature(self) -> str:
         """Equal for ops that one compiled primitive could serve."""
         tensors = [(t.shape, t.dtype, t.constant) for t in (*self.inputs, *self.outputs)]
-        return f"{self.type} {self.precision} {tensors} {dict(self.attrs)}"
+        return f"{self.type} {self.precision} {self.channel_axis} {tensors} {dict(self.attrs)}"
 
 
 class Storage(NamedTuple):
@@ -51,6 +53,10 @@ class Storage(NamedTuple):
     precision: Precision
     quantised: bool
     index_bits: int = 64
+
+    @property
+    def activation_bytes(self) -> int:
+        return ACTIVATION_BITS[self.precision] // 8
 
     def size_bytes(self, tensor: Tensor) -> int:
         dtype = tensor.dtype
@@ -69,11 +75,13 @@ def nodes_of(graph: Graph, precision: Precision | None) -> list[Node]:
     """Without a precision, the float ops left in a quantised file stay float."""
     tensors = {**graph.tensors, **folded_tensors(graph)}
     nodes = []
-    for op in graph.ops:
+    channel_axis = 1 if graph.layout == "nchw" else -1
+    for op, on_images in zip(graph.ops, image_ops(graph), strict=True):
+        axis = channel_axis if on_images else None
         inputs = tuple([tensors[name] for name in op.inputs if name])
         outputs = tuple([tensors[name] for name in op.outputs if name])
         asked = precision or _own_precision((*inputs, *outputs), graph.precision)
-        nodes.append(Node(op.type, op.work, op.attrs, inputs, outputs, asked))
+        nodes.append(Node(op.type, op.work, op.attrs, inputs, outputs, asked, axis))
     return nodes
 
 

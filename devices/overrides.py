@@ -1,13 +1,11 @@
 """A system's parameters by dotted key: listing them with their sources, and changing them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from devices.catalog import parse_system
+from devices.catalog import NAMED_VALUES, flatten, parse_system
 from devices.system import System
 from opgraph.errors import InputError, resolve_name
-
-NOT_PARAMETERS = ("sources", "description", "name", "version")
 
 
 class Parameter(NamedTuple):
@@ -22,7 +20,7 @@ class Parameter(NamedTuple):
 def parameters(system: System) -> list[Parameter]:
     return [
         Parameter(key, value, *source_of(system, key))
-        for key, value in _flatten(_by_device(system.model_dump()))
+        for key, value in flatten(_by_device(system.model_dump()))
     ]
 
 
@@ -44,7 +42,7 @@ def override(system: System, changes: Mapping[str, Any]) -> System:
     if not changes:
         return system
     table = system.model_dump()
-    known = dict(_flatten(_by_device(table)))
+    known = dict(flatten(_by_device(table)))
     for typed_key, value in changes.items():
         key = _resolve_key(str(typed_key), known)
         path = key.split(".")
@@ -72,19 +70,13 @@ def _typed(field: str, value: Any) -> Any:
         return () if field.endswith("_ops") else None
     if field == "clocks":
         return text.strip("[]()").split(",")
-    return text.casefold() if field in ("performance_mode", "layout", "kind") else text
+    return text.casefold() if field in NAMED_VALUES else text
 
 
 def _by_device(table: Mapping[str, Any]) -> dict[str, Any]:
     rest = {key: table[key] for key in ("host", "bus", "thermal")}
-    return {**table["devices"], **rest}
-
-
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if prefix and key in NOT_PARAMETERS:
-            continue
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+    devices = {
+        name: {key: value for key, value in device.items() if key != "spread"}
+        for name, device in table["devices"].items()
+    }
+    return {**devices, **rest}

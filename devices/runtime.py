@@ -1,8 +1,8 @@
 """The parts of a system file that only the emulator reads: start-up, power and heat."""
 
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 Amount: TypeAlias = Annotated[float, Field(ge=0, le=1e15, allow_inf_nan=False)]
 Positive: TypeAlias = Annotated[float, Field(ge=1e-9, le=1e15, allow_inf_nan=False)]
@@ -49,6 +49,16 @@ def power_factor(clock: float) -> float:
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_truth_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
+            raise ValueError("This key does not take true or false")
+        return value
 
 
 class Startup(Section):

@@ -23,6 +23,30 @@ def concat_views(graph: Graph, eligible: Sequence[bool], vector: int) -> list[in
     return concats
 
 
+def joined_concats(graph: Graph, eligible: Sequence[bool], vector: int) -> list[int]:
+    """The Concats that need only a list of their inputs' blocks, which others may list too."""
+    concats = []
+    for index, op in enumerate(graph.ops):
+        if op.type == "Concat" and eligible[index]:
+            parts = [graph.tensors[name] for name in op.inputs if name]
+            computed = all(part.name in graph.writer for part in parts)
+            if computed and not _is_padded(graph, op, parts, vector):
+                concats.append(index)
+    return concats
+
+
+def shared_elements(graph: Graph, concat: int) -> int:
+    """Of the inputs that another Concat writes or reads. A tensor can have only one's scale."""
+    return sum(
+        graph.tensors[name].elements
+        for name in filter(None, graph.ops[concat].inputs)
+        if any(
+            op != concat and graph.ops[op].type == "Concat"
+            for op in (graph.writer[name], *graph.readers[name])
+        )
+    )
+
+
 def _is_padded(graph: Graph, op: Op, parts: list[Tensor], vector: int) -> bool:
     """Whether a part would start in the middle of a block of channels."""
     rank = len(parts[0].shape)

@@ -52,13 +52,19 @@ class Support:
         if self.lowering and (not self._has_kernel(node) or self.backend.should_lower(node)):
             parts = lower(node)
             if parts and all(self._has_kernel(part) for part in parts):
-                return Verdict(parts, precision, self.backend.why_unsupported(node))
+                return Verdict(parts, precision, self._rule(node))
         return Verdict([node], precision, own_refusal)
 
     def _refusal(self, node: Node) -> str | None:
         if not self._has_kernel(node):
             return f"Op type {node.type} is not supported."
-        return self.backend.why_unsupported(node)
+        return self._rule(node)
+
+    def _rule(self, node: Node) -> str | None:
+        reason = self.backend.why_unsupported(node)
+        if not isinstance(reason, str | None):
+            raise TypeError(f"why_unsupported must return a reason or None, not {reason!r}")
+        return reason
 
     def _has_kernel(self, node: Node) -> bool:
         key = node.type.casefold()

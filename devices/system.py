@@ -7,6 +7,8 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from devices.runtime import Amount, PerformanceMode, Positive, Power, Section, Startup, Thermal
 from opgraph.graph import Precision
 
+RESERVED_NAMES = ("bus", "thermal", "host", "sources", "description", "name", "version")
+
 
 def _split_names(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
@@ -18,9 +20,10 @@ Count: TypeAlias = Annotated[int, Field(ge=1, le=65536)]
 
 
 class Rates(Section):
-    """What a device sustains at one precision, in billions a second.
+    """What a device sustains at one precision, in billions a second: see docs/your-chip.md.
 
-    `bus_share` is the part of the bus's bandwidth that the device can draw alone.
+    They stand in the order of the cost model's columns. `bus_share` is the part of the bus's
+    bandwidth that the device can draw alone.
     """
 
     matrix_gmac_s: Positive
@@ -30,13 +33,14 @@ class Rates(Section):
     depthwise_gmac_s: Positive
     chain_gstep_s: Positive
     unfold_gelem_s: Positive
-    drain_gelem_s: Positive
+    feed_gelem_s: Positive
     vector_gelem_s: Positive
     scale_gelem_s: Positive
     special_gelem_s: Positive
     reduce_gelem_s: Positive
     pool_gelem_s: Positive
     copy_gelem_s: Positive
+    transpose_gelem_s: Positive
     shuffle_gelem_s: Positive
     serial_gop_s: Positive
     on_chip_gb_s: Positive
@@ -65,7 +69,10 @@ class Link(Section):
 
 
 class Spread(Section):
-    """Measured over predicted latency on networks left out of the fit: the middle 80%."""
+    """Measured over predicted latency on networks left out of the fit: the middle 80%.
+
+    `op_types` are those of the fitted networks, with spaces between.
+    """
 
     low: float = Field(gt=0, le=1)
     high: float = Field(ge=1, le=1e12)
@@ -73,7 +80,10 @@ class Spread(Section):
 
 
 class Device(Section):
-    """One engine. It runs the precisions that have `rates`; `speed` scales all but the bus."""
+    """One engine. It runs the precisions that have `rates`; `speed` scales all but the bus.
+
+    A kernel's two roofs combine as the norm of order `sharpness`: 1 is no overlap at all.
+    """
 
     kind: Literal["npu", "gpu", "cpu"]
     backend: str
@@ -129,7 +139,7 @@ class System(Section):
     def _check_names(self) -> Self:
         names = [name.casefold() for name in self.devices]
         for name in names:
-            if name in ("bus", "thermal", "host") or not name or "." in name or "," in name:
+            if name in RESERVED_NAMES or not name or "." in name or "," in name:
                 raise ValueError(f"a device cannot be named {name!r}")
             if names.count(name) > 1:
                 raise ValueError(f"two devices are named {name!r}")

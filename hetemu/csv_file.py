@@ -43,13 +43,10 @@ def read_table(path: PathLike, is_header: Callable[[Sequence[str]], bool]) -> Ta
     """The rows under the header, which shows the separator. Empty rows and comments are dropped."""
     lines = io.StringIO(read_text(path), newline=None).readlines()
     try:
-        # A title may look like a header too, so the last that does is taken.
-        for at in reversed(range(min(len(lines), TITLE_LINES))):
-            for separator in sorted(SEPARATORS, key=lambda mark: mark not in lines[at]):
-                names = _rows(lines[at : at + 1], at, separator)
-                if names and is_header(names[0].cells):
-                    rows = _rows(lines[at + 1 :], at + 1, separator)
-                    return _checked(path, Table(names[0].cells, rows))
+        if found := _find_header(lines[:TITLE_LINES], is_header):
+            header, separator = found
+            rows = _rows(lines[header.line :], header.line, separator)
+            return _checked(path, Table(header.cells, [r for r in rows if r.cells != header.cells]))
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}. Save it again as CSV.") from None
     texts = (line.strip(f' "\n{SEPARATORS}') for line in lines)
@@ -71,6 +68,21 @@ def read_numbers(path: PathLike, cells: Sequence[Cell]) -> list[float]:
     if has_decimal_commas and any("." in t and not GROUPED["."].fullmatch(t) for t in texts):
         thousands = ""
     return [_number(text, thousands) for text in texts]
+
+
+def _find_header(
+    lines: Sequence[str], is_header: Callable[[Sequence[str]], bool]
+) -> tuple[Row, str] | None:
+    """A title may look like a header too, so this is the last one above any number."""
+    found = None
+    for at, line in enumerate(lines):
+        marks = sorted(SEPARATORS, key=lambda mark: mark not in line)
+        splits = ((row, mark) for mark in marks for row in _rows([line], at, mark))
+        if header := next((split for split in splits if is_header(split[0].cells)), None):
+            found = header
+        elif found and re.search(r"\d", line):
+            break
+    return found
 
 
 def _number(text: str, thousands: str) -> float:

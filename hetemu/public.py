@@ -2,6 +2,7 @@
 
 from devices.backend import Backend
 from devices.catalog import save_system
+from devices.edges import Allocator
 from devices.problem import Problem
 from devices.problem_file import load_problem, save_problem
 from devices.registry import register_backend
@@ -38,6 +39,7 @@ from scheduler.generate import generate
 from scheduler.plan import Plan, Segment
 
 __all__ = [
+    "Allocator",
     "Backend",
     "Benchmark",
     "Builder",

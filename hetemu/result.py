@@ -267,7 +267,7 @@ class Run(Shown):
         graph, system = self._graph, self._case.system
         if graph is None or system is None:
             return LatencyRange(self.latency_ms, self.latency_ms, False, "The times are as given.")
-        found = latency_range(graph, system, self.problem, self._bundle.placement, self.latency_ms)
+        found = latency_range(system, self.problem, self._bundle.placement, self.latency_ms)
         note = "not validated: op times are from a profile, launches and crossings are modelled"
         return found._replace(validated=False, note=note) if self._case.measurements else found
 

@@ -9,6 +9,8 @@ from devices.backend import CLAMPS, Backend
 from devices.backends.winograd import winograd
 from devices.edges import HEAP
 from devices.node import Node, is_quantised
+from devices.system import Tile
+from devices.tiling import stored_elements
 from opgraph.graph import Kind, Precision
 
 
@@ -21,17 +23,37 @@ class Cpu(Backend):
     }
     allocators = (HEAP,)
 
-    def unfolded_elements(self, node: Node) -> int:
+    def unfolded_elements(self, node: Node, tile: Tile) -> float:
         """Each pixel's window is copied into a row of a matrix (im2col)."""
         loops = node.work.geometry
-        if node.type != "Conv" or loops is None or loops.groups > 1:
+        if node.type != "Conv" or loops is None or loops.groups > 1 or not node.work.macs:
             return 0
-        is_matrix_already = math.prod(loops.kernel + loops.strides) == 1
-        return 0 if is_matrix_already else node.work.macs // max(1, loops.out_channels)
+        if math.prod(loops.kernel + loops.strides) == 1:
+            return 0
+        padding = stored_elements(node, node.inputs[0], tile) / max(1, node.inputs[0].elements)
+        return node.work.macs / loops.out_channels * padding
 
 
 class LiteRtCpu(Cpu):
     """LiteRT's own kernels, which fuse a clamp into products, pools and arithmetic."""
+
+    HARD_SWISH = ("Add", "Clip", "Mul", "Div")
+    TAP_MACS = 3
+    channels_last = True
+
+    def transform(self, node: Node) -> Node:
+        """A grouped convolution runs in the reference kernel, which checks bounds at each tap."""
+        loops = node.work.geometry
+        if node.type != "Conv" or loops is None or not 1 < loops.groups < loops.in_channels:
+            return node
+        checks = self.TAP_MACS * node.elements * math.prod(loops.kernel)
+        return node._replace(work=replace(node.work, macs=node.work.macs + checks))
+
+    def fuses(self, kernel: Sequence[Node], node: Node) -> bool:
+        """The converter also finds a HardSwish that was written out."""
+        types = tuple(member.type for member in (*kernel, node))
+        is_swish = types == self.HARD_SWISH[: len(types)] and len(kernel[0].activations) == 1
+        return is_swish or super().fuses(kernel, node)
 
     def fuses_activation(self, parent: Node, activation: Node) -> bool:
         takes_one = parent.work.kind in (Kind.CONV, Kind.MATMUL, Kind.POOL) or parent.type in (
@@ -42,7 +64,17 @@ class LiteRtCpu(Cpu):
 
 class NcnnCpu(Cpu):
     def transform(self, node: Node) -> Node:
-        return node if is_quantised(node.precision) else winograd(node, tile=4)
+        """Each group of a grouped convolution is a layer of its own."""
+        loops = node.work.geometry
+        if node.type == "Conv" and loops and 1 < loops.groups < loops.in_channels:
+            return node._replace(work=replace(node.work, steps=loops.groups))
+        return node if is_quantised(node.precision) else winograd(node)
+
+    def fuses(self, kernel: Sequence[Node], node: Node) -> bool:
+        """x * sigmoid(x) is one layer, Swish."""
+        if kernel[0].type == "Sigmoid" and len(kernel) == 1:
+            return node.type == "Mul" and kernel[0].inputs[0] in node.inputs
+        return super().fuses(kernel, node)
 
     def fuses_activation(self, parent: Node, activation: Node) -> bool:
         fusable = activation.type in CLAMPS or activation.type in ("Sigmoid", "HardSwish", "Mish")

@@ -39,4 +39,4 @@ class NcnnVulkan(Gpu):
     ops = OPS["ncnn-vulkan"]
 
     def transform(self, node: Node) -> Node:
-        return winograd(node, tile=4)
+        return winograd(node)

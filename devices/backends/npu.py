@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from devices.backend import CLAMPS, Backend, folds_into_weights
 from devices.backends.lists import OPS
 from devices.edges import Allocator
-from devices.node import Node
-from opgraph.graph import DTYPE_BITS, Kind, Precision
+from devices.node import Node, is_quantised
+from devices.system import Tile
+from opgraph.graph import DTYPE_BITS, Geometry, Kind, Precision, Work
 
 UP_TO_32_BITS = frozenset(dtype for dtype, bits in DTYPE_BITS.items() if bits <= 32)
+PARTIAL_SUM_OPS = 6
+"""A partial sum is read, added to and written, at twice the width of an activation."""
 
 
 class Npu(Backend):
@@ -22,11 +26,27 @@ class Npu(Backend):
     tiles_on_chip = True
     allocators = (Allocator("dma_buf", exports=True, imports=True),)
 
-    def unfolded_elements(self, node: Node) -> int:
-        """The matrix unit cannot skip pixels, so a strided input is first sorted by phase."""
+    def transform(self, node: Node) -> Node:
+        """The matrix unit holds one right operand at a time, and convolves in two dimensions.
+
+        So each head of an attention is a kernel, and a third dimension is summed afterwards.
+        """
         loops = node.work.geometry
-        strided = node.work.kind is Kind.CONV and loops and math.prod(loops.strides) > 1
-        return node.inputs[0].elements if strided else 0
+        if loops and node.work.kind is Kind.MATMUL and len(node.activations) > 1:
+            return node._replace(work=replace(node.work, steps=max(1, loops.batch)))
+        if loops and node.work.kind is Kind.CONV and len(loops.kernel) == 3:
+            sums = PARTIAL_SUM_OPS * (loops.kernel[0] - 1) * node.elements
+            return node._replace(work=replace(node.work, other_ops=sums))
+        return node
+
+    def unfolded_elements(self, node: Node, tile: Tile) -> float:
+        """The matrix unit cannot skip pixels or frames, so it first has them sorted by phase."""
+        loops = node.work.geometry
+        if node.work.kind is not Kind.CONV or not loops or loops.groups == loops.in_channels > 1:
+            return 0
+        skips = math.prod(loops.strides + loops.dilations) > 1
+        has_frames = math.prod(loops.kernel[:-2]) > 1
+        return node.inputs[0].elements * (skips + has_frames)
 
     def fuses(self, kernel: Sequence[Node], node: Node) -> bool:
         if folds_into_weights(kernel, node):
@@ -39,6 +59,17 @@ class Qnn(Npu):
 
     ops = OPS["qnn"]
     max_rank = 5
+    joins_blocks = True
+
+    def transform(self, node: Node) -> Node:
+        """A float BatchNormalization that is not folded runs as a 1x1 depthwise convolution."""
+        is_float_norm = node.type == "BatchNormalization" and not is_quantised(node.precision)
+        if not is_float_norm or node.channel_axis is None or node.rank < 3:
+            return super().transform(node)
+        sizes = list(node.outputs[0].shape)
+        channels = sizes.pop(node.channel_axis)
+        loops = Geometry(sizes[0], tuple(sizes[1:]), channels, channels, groups=max(1, channels))
+        return node._replace(work=Work(Kind.CONV, node.elements, geometry=loops))
 
 
 class EdgeTpu(Npu):
@@ -54,6 +85,7 @@ class EdgeTpu(Npu):
 
 class Rknn(Npu):
     ops = OPS["rknn"]
+    tiles_on_chip = False  # It can split a sum, so any depth fits.
     max_rank = 5
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from devices.backend import CLAMPS, folds_into_weights
 from devices.backends.cpu import Cpu
 from devices.node import Node
+from devices.system import Tile
 from opgraph.graph import Kind
 
 ACTIVATIONS = CLAMPS | {"HardSigmoid", "HardSwish", "Sigmoid", "Tanh"}
@@ -24,6 +25,6 @@ class OnnxRuntimeCpu(Cpu):
             or (kernel[0].work.kind in (Kind.CONV, Kind.MATMUL) and node.type in ACTIVATIONS)
         )
 
-    def unfolded_elements(self, node: Node) -> int:
+    def unfolded_elements(self, node: Node, tile: Tile) -> float:
         """Convolutions of images run directly, on channels in blocks of one vector."""
-        return 0 if node.rank == 4 else super().unfolded_elements(node)
+        return 0 if node.rank == 4 else super().unfolded_elements(node, tile)

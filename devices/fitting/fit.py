@@ -18,7 +18,7 @@ from opgraph.errors import InputError
 
 FOLDS = 5
 MIN_LABELS = 3
-OWN_CHIP = Prior(rate=0.35, precision=0.2, precision_rate=0.2, device=2.0)
+OWN_CHIP = Prior(rate=0.35, precision=0.2, precision_rate=0.2, device=2.0, network=0.06)
 """A user's chip may be any amount faster than its base, but is taken to be built alike."""
 
 

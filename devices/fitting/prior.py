@@ -26,7 +26,7 @@ class Prior(NamedTuple):
     device_precision: float = 0.1
     device_rate: float = 0.25
     lane_rate: float = 0.1
-    network: float = 0.06
+    network: float = 0.04
     noise: float = 0.04
 
 
@@ -39,7 +39,7 @@ def covariance(keys: Sequence[Key], prior: Prior) -> Floats:
     device, precision = same(lambda key: key[:2]), same(lambda key: key.precision)
     name = same(lambda key: key.name)
     unit = same(lambda key: "matrix" if key.name in MATRIX_RATES else key.name)
-    rate = 0.7 * unit + 0.3 * name
+    rate = 0.9 * unit + 0.1 * name
     total: Floats = (
         prior.rate**2 * rate
         + prior.precision**2 * precision

@@ -9,29 +9,39 @@ from devices.cost import BUS, RATES
 from devices.demand import Unit
 from devices.fitting.prior import Prior
 from devices.fitting.sample import Key
+from devices.node import ACTIVATION_BITS
 from devices.runtime import Section
-from devices.system import Rates, System
+from devices.system import Names, Rates, System
 from opgraph.files import read_toml
 from opgraph.graph import Precision
 
 PRODUCT_RATES = RATES[: Unit.CHAIN]
 CLOCKED_RATES = RATES[:BUS]
+SIZE_EXPONENT = 0.75
+"""Peaks grow mostly by wider matrix units, so a device's other work gains less."""
 
 
 class Design(Section):
     peak_gmac_s: float
+    precision: Precision
+    by_width: Names = ()
     overheads: dict[str, Any]
     prior: Prior = Prior()
     rates: Rates
     peaks_gmac_s: dict[str, dict[Precision, float]]
 
-    def rates_at(self, peak_gmac_s: float) -> dict[str, float]:
-        """Peaks grow by wider matrix units, so other work gains only their square root."""
-        ratio = peak_gmac_s / self.peak_gmac_s
-        rates = self.rates.model_dump()
-        for name in CLOCKED_RATES:
-            rates[name] *= ratio if name in PRODUCT_RATES else math.sqrt(ratio)
-        return rates
+    def rates_at(self, peaks_gmac_s: dict[Precision, float]) -> dict[Precision, dict[str, float]]:
+        """Products follow each precision's peak, and other work the device's size."""
+        size = (peaks_gmac_s[self.precision] / self.peak_gmac_s) ** SIZE_EXPONENT
+        tables = {}
+        for precision, peak_gmac_s in peaks_gmac_s.items():
+            tables[precision] = rates = self.rates.model_dump()
+            lanes = ACTIVATION_BITS[self.precision] / ACTIVATION_BITS[precision]
+            for name in PRODUCT_RATES:
+                rates[name] *= peak_gmac_s / self.peak_gmac_s
+            for name in CLOCKED_RATES[len(PRODUCT_RATES) :]:
+                rates[name] *= size * (lanes if name in self.by_width else 1)
+        return tables
 
     def floors(self) -> dict[Key, float]:
         """No product passes the peak, and no device draws more than the whole bus."""
@@ -67,9 +77,8 @@ class Priors(Section):
         for design in self.designs.values():
             for (system, device), peaks in ((split(k), v) for k, v in design.peaks_gmac_s.items()):
                 if system == name:
-                    rates = {precision: design.rates_at(peak) for precision, peak in peaks.items()}
                     own = merged(table["devices"][device], design.overheads)
-                    devices[device] = own | {"rates": rates, "spread": {}}
+                    devices[device] = own | {"rates": design.rates_at(peaks), "spread": {}}
         return parse_system(table | {"devices": devices, "host": next(iter(devices))}, name)
 
 

@@ -127,6 +127,9 @@ def _overheads_ms(mapping: DeviceMapping) -> tuple[dict[str, float], float]:
     outputs = [i for i, flow in enumerate(places.flows) if flow.producer != HOST and flow.is_output]
     overheads_ms = {"launch_ms": device.launch_ms, "link.convert_gelem_s": 0, "link.copy_gb_s": 0}
     fixed_ms = CORNERS[device.performance_mode].sleep_latency_ms
+    if device.kind == "cpu":
+        # A call costs microseconds, and a fit would only hide other errors in it.
+        fixed_ms += overheads_ms.pop("launch_ms")
     for flows, way in ((inputs, (HOST, 0)), (outputs, (0, HOST))):
         if flows:
             slowest = max((crossing_ms[flow, *way], convert_ms[flow, *way]) for flow in flows)

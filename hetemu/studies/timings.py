@@ -37,7 +37,7 @@ def read_timings(path: PathLike, needs_system: bool = True) -> list[Timing]:
     required = COLUMNS if needs_system else COLUMNS[1:]
     table = read_table(path, lambda names: len({*map(_plain, names)} & {*COLUMNS}) > 2)
     columns = _columns(path, table, required)
-    rows = [row for row in table.rows if row.cells != table.header]
+    rows = table.rows
     if not 0 < len(rows) <= MAX_ROWS:
         raise InputError(f"{path} has {len(rows):,} rows of timings. Give 1 to {MAX_ROWS:,}.")
     cells = [row.cell(columns["latency_ms"]) for row in rows]

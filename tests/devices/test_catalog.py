@@ -1,0 +1,132 @@
+"""The built-in systems, their ranges, and system files as people write them."""
+
+import csv
+import statistics
+from contextlib import suppress
+
+import pytest
+
+import hetemu
+from devices.catalog import CHIPS, system_names, system_toml
+from devices.overrides import parameters
+from opgraph.builtin import builtin_names
+from tests.devices.support import MEASURED, graph_of
+from tests.emulator.support import convs, one_by_one
+from tests.hetemu.support import mutations
+
+with (MEASURED / "latency.csv").open() as file:
+    LANES = {(row["system"], row["device"], row["precision"]) for row in csv.DictReader(file)}
+SYSTEMS = sorted({system for system, _, _ in LANES})
+
+
+def test_the_catalog_has_the_thirteen_measured_systems():
+    assert len(SYSTEMS) == 13 and system_names() == [*SYSTEMS, "teaching"]
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_every_parameter_has_a_source_and_only_measured_rates_are_called_fitted(name):
+    system = hetemu.load_system(name)
+    found = {each.key: each for each in parameters(system)}
+    assert [key for key, each in found.items() if each.source == "no source is given"] == []
+    for device, spec in system.devices.items():
+        for precision in spec.rates:
+            is_measured = (name, device, precision) in LANES
+            provenance = found[f"{device}.rates.{precision}.matrix_gmac_s"].provenance
+            assert provenance == ("fitted" if is_measured else "estimate")
+            assert (precision in spec.spread) == is_measured
+
+
+def test_every_built_in_model_has_a_device_for_every_op_on_every_system():
+    for model in builtin_names():
+        graph = hetemu.load(model, dims={"layers": 1} if model == "decoder" else None)
+        for name in SYSTEMS:
+            assert hetemu.problem(graph, name).times_ms.min(axis=1).max() < 1e6, (model, name)
+
+
+def test_mobilenet_takes_the_same_time_from_tflite_as_from_onnx(shared):
+    graph = hetemu.load(shared / "tflite" / "mobilenet_v2_1.0_224_quant.tflite")
+    ratios = [
+        hetemu.simulate(graph, name).latency_ms
+        / hetemu.simulate("mobilenet_v2", name, precision="int8").latency_ms
+        for name in ("snapdragon-8-gen-2", "snapdragon-855", "coral-dev-board")
+    ]
+    assert statistics.median(ratios) == pytest.approx(1, abs=0.15)
+
+
+def width(run):
+    low_ms, high_ms = run.latency_range_ms
+    assert low_ms < run.latency_ms < high_ms
+    return high_ms / low_ms
+
+
+def test_a_range_widens_for_estimates_changed_speeds_and_unfamiliar_ops():
+    fitted = hetemu.simulate(convs(16), "snapdragon-855", devices="cpu")
+    assert fitted.to_dict()["latency_range_validated"] and len(fitted.estimates) == 1
+    estimated = hetemu.simulate(convs(16), "snapdragon-8-gen-3", devices="cpu")
+    assert "times the cpu of snapdragon-8-gen-2" in estimated.estimates[0]
+    changed = hetemu.simulate(convs(16), "snapdragon-855", devices="cpu", options={"cpu.speed": 2})
+    recurrent = graph_of(lambda net, x: net.lstm(x, 64), (50, 1, 64))
+    strange = hetemu.simulate(recurrent, "snapdragon-855", devices="cpu")
+    assert "widened for LSTM" in strange.to_dict()["latency_range_note"]
+    for run in (estimated, changed, strange):
+        assert width(run) > 2 * width(fitted)
+    assert not any(run.to_dict()["latency_range_validated"] for run in (estimated, changed))
+
+
+def test_the_range_of_a_mixed_plan_is_not_validated():
+    graph = convs(16, 16)
+    run = hetemu.simulate(graph, precision="fp16", plan=one_by_one(graph, "npu", "gpu")).to_dict()
+    assert not run["latency_range_validated"] and "mixes devices" in run["latency_range_note"]
+
+
+def test_a_saved_system_and_a_copied_one_load_unchanged(tmp_path):
+    system = hetemu.load_system("Coral-Dev-Board")
+    assert hetemu.load_system(hetemu.save_system(system, tmp_path / "saved.toml")) == system
+    text = (CHIPS / "coral-dev-board.toml").read_text()
+    windows = tmp_path / "coral-dev-board.toml"
+    windows.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert hetemu.load_system(windows) == system
+
+
+def test_a_file_may_change_a_catalog_system_in_any_letter_case(tmp_path):
+    path = tmp_path / "mine.toml"
+    path.write_text('Like = "TEACHING"\n[Devices.NPU]\nLayout = "NCHW"\nrates.FP16.kernel_us = 7\n')
+    system = hetemu.load_system(path)
+    found = {each.key: each for each in parameters(system)}
+    assert (system.name, system.devices["npu"].layout) == ("mine", "nchw")
+    assert found["npu.rates.fp16.kernel_us"][1:3] == (7, "given")
+    assert found["npu.rates.fp16.matrix_gmac_s"][1:3] == (5000, "estimate")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[devices.npu]\nlaunch_us = 1", "unknown key 'npu.launch_us'. Did you mean 'launch_ms'"),
+        ("[devices.npu]\nlaunch_ms = -1", "npu.launch_ms cannot be -1"),
+        ("[devices.npu]\nlaunch_ms = true", "does not take true or false"),
+        ("[devices.npu]\nspeed = nan", "npu.speed cannot be nan"),
+        ("[devices.npu]\nspeed = 1\nSpeed = 2", "given twice"),
+        ("[devices.npu]\nlike = 'hexagone'", "Did you mean 'hexagon'"),
+        ("[devices.npu.rates.int4]\nkernel_us = 1", "int4"),
+        ("[devices.dsp]\nlike = 'npu'\nbackend = 'qnn'", "'dsp.rates' is missing"),
+        ("host = 'arm'", "host must be one of the devices"),
+        ("version = 2", "version cannot be 2"),
+        ("speed = 1,5", "not valid TOML"),
+    ],
+)
+def test_a_fault_in_a_system_file_is_named(tmp_path, text, message):
+    path = tmp_path / "mine.toml"
+    path.write_text(f"like = 'teaching'\n{text}\n")
+    with pytest.raises(hetemu.InputError, match=f"mine.toml.*{message}"):
+        hetemu.load_system(path)
+
+
+def test_a_damaged_system_file_gives_a_time_or_a_message(tmp_path):
+    path, graph, ran = tmp_path / "mine.toml", convs(16), 0
+    table = hetemu.load_system("teaching").model_dump(exclude={"devices": {"__all__": {"sources"}}})
+    for text in mutations(system_toml(hetemu.System(**table)), 150):
+        path.write_text(text, encoding="utf-8")
+        with suppress(hetemu.Error):
+            assert 0 < hetemu.simulate(graph, path, "heft").latency_ms < float("inf")
+            ran += 1
+    assert 0 < ran < 150

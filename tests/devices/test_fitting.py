@@ -1,0 +1,117 @@
+"""The fitter, and the catalog's agreement with its own cross-validation."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hetemu
+from devices.fitting.fit import fit_system
+from devices.fitting.priors_file import Priors, split
+from devices.fitting.sample import Observation, samples_of
+from devices.fitting.solve import Stack
+from opgraph.files import read_toml
+from tests.devices.support import MEASURED, measured_graph
+from tests.emulator.support import convs, dense
+
+TEACHING = hetemu.load_system("teaching")
+ROWS = pd.read_csv(MEASURED / "held-out.csv")
+
+
+def test_the_catalog_is_the_fit_that_was_cross_validated():
+    """The fitter's own sum, through the files, is what the emulator gives. If not, refit."""
+    measured = pd.read_csv(MEASURED / "latency.csv")
+    assert measured.latency_ms.tolist() == ROWS.latency_ms.tolist()
+    chosen = ROWS.model.isin(["mobilenet_v2", "vgg16", "cv_regnety002", "levit", "densenet121"])
+    for row in ROWS[chosen].groupby(["system", "device", "precision"]).head(1).itertuples():
+        graph = measured_graph(row.model)
+        run = hetemu.simulate(graph, row.system, devices=row.device, precision=row.precision)
+        assert run.latency_ms == pytest.approx(row.fitted_ms, rel=0.005), row
+
+
+def test_the_manual_gives_the_cross_validated_figures():
+    page = (MEASURED.parent / "docs" / "accuracy.md").read_text(encoding="utf-8")
+
+    def by_kind(values, how):
+        return [f"{values[ROWS.device == kind].agg(how):.1%}" for kind in ("npu", "gpu", "cpu")]
+
+    def printed(title):
+        return re.findall(r"[\d.]+%", re.search(rf"^\| {title}[^|]*(.*)", page, re.MULTILINE)[1])
+
+    network, family = (
+        abs(ROWS[f"{c}_out_ms"] / ROWS.latency_ms - 1) for c in ("network", "family")
+    )
+    assert printed("Median error, networks") == by_kind(network, "median")
+    assert printed("Within 25%, networks") == by_kind(network <= 0.25, "mean")
+    assert printed("Median error, a family") == by_kind(family, "median")
+
+
+def test_ranges_hold_eight_in_ten_of_the_rows_left_out():
+    spreads = [
+        hetemu.load_system(system).devices[device].spread[precision]
+        for system, device, precision in ROWS.groupby(["system", "device", "precision"]).groups
+    ]
+    lanes = ROWS.groupby(["system", "device", "precision"]).ngroup()
+    low, high = np.array([(spread.low, spread.high) for spread in spreads])[lanes].T
+    ratios = (ROWS.latency_ms / ROWS[column] for column in ("network_out_ms", "family_out_ms"))
+    held = sum(ratio.between(low, high) for ratio in ratios) / 2
+    assert held.groupby(ROWS.device).mean().between(0.72, 0.88).all()
+
+
+def test_no_fitted_product_rate_passes_its_peak():
+    priors = Priors.model_validate(read_toml(MEASURED / "priors.toml"))
+    for design in priors.designs.values():
+        for name, peaks in design.peaks_gmac_s.items():
+            system, device = split(name)
+            for precision, rates in hetemu.load_system(system).devices[device].rates.items():
+                assert rates.matrix_gmac_s <= 1.001 * peaks[precision]
+
+
+def test_the_slopes_are_those_of_the_times():
+    observations = [Observation(convs(16, 40), "npu", "int8", 1.0)]
+    stack = Stack(samples_of(TEACHING, observations))
+    at = np.random.default_rng(0).normal(size=len(stack.keys))
+    times_ms = [stack.times_ms(stack.shares_ms(at + step))[0] for step in 1e-6 * np.eye(len(at))]
+    slopes = (np.array(times_ms) - stack.times_ms(stack.shares_ms(at))[0]) / 1e-6
+    assert slopes == pytest.approx(stack.shares_ms(at)[0], rel=1e-3, abs=1e-9)
+
+
+def test_a_fit_finds_the_rates_that_made_the_timings_despite_a_wrong_one():
+    changes = {"npu.rates.fp16.matrix_gmac_s": 500, "npu.rates.fp16.bus_share": 0.2}
+    truth = hetemu.load_system("teaching", changes | {"npu.launch_ms": 0.6})
+    graphs = [convs(*[32 * n] * n, name=f"conv{n}", size=48) for n in range(1, 7)]
+    graphs += [dense(500 * n, f"dense{n}") for n in range(1, 7)]
+    times_ms = [
+        hetemu.simulate(g, truth, devices="npu", precision="fp16").latency_ms for g in graphs
+    ]
+    times_ms[3] *= 5
+    observations = [Observation(g, "npu", "fp16", t) for g, t in zip(graphs, times_ms, strict=True)]
+    fit = fit_system(TEACHING, observations, "found", "a test")
+    rates = fit.system.devices["npu"].rates["fp16"]
+    assert (rates.matrix_gmac_s, rates.bus_share) == pytest.approx((500, 0.2), rel=0.15)
+    assert np.median(abs(fit.held_out_ms / times_ms - 1)) < 0.08
+    assert fit.system.devices["gpu"] == TEACHING.devices["gpu"]
+
+
+def test_single_kernels_are_observed_without_the_launch():
+    graph = convs(32, 64, 128, 256, 512)
+    problem = hetemu.problem(graph, "teaching", "gpu", "fp16")
+    observations = [
+        Observation(graph, "gpu", "fp16", 3 * problem.times[op][0], (op,), f"op{op}")
+        for op in range(5)
+    ]
+    fit = fit_system(TEACHING, observations, "slower", "a profile")
+    assert fit.base_ms == pytest.approx(problem.times_ms[:, 0])
+    slower = hetemu.problem(graph, fit.system, "gpu", "fp16")
+    assert slower.times_ms == pytest.approx(3 * problem.times_ms, rel=0.02)
+    assert slower.terms[0].launch_ms == problem.terms[0].launch_ms
+
+
+def test_a_chip_that_draws_more_than_its_bases_bus_gets_a_wider_one():
+    graphs = [dense(1000 * n, f"dense{n}") for n in range(2, 7)]
+    observations = [Observation(g, "cpu", "fp32", g.weight_bytes / 500e6) for g in graphs]
+    system = fit_system(TEACHING, observations, "wide", "a test").system
+    assert system.bus.bandwidth_gb_s > 400
+    drawn_gb_s = system.devices["npu"].rates["fp16"].bus_share * system.bus.bandwidth_gb_s
+    assert drawn_gb_s == pytest.approx(50, rel=0.001)
