@@ -1,6 +1,6 @@
 """`auto` against the proven optimum, the baselines and the clock. All parts take half an hour.
 
-Run: python benchmarks/auto.py [tables] [objectives] [models] [solver] [scaling]
+Run: python benchmarks/auto.py [tables] [objectives] [models] [solver] [speed]
 """
 
 import sys
@@ -43,23 +43,20 @@ def small_tables() -> list[hetemu.Problem]:
 
 def against_solver(
     problem: hetemu.Problem, limit_s: float, objective: str = "latency"
-) -> tuple[float, bool, float]:
-    """Percent above the solver's best, whether that is proved, and auto's CPU time."""
-    before_s = time.process_time()
+) -> tuple[float, bool]:
+    """Percent above the solver's best, and whether that is proved."""
     plan = hetemu.partition(problem, options={"objective": objective})
-    planning_s = time.process_time() - before_s
     settings = Settings(objective=objective, time_limit_s=limit_s)
     best = improve(problem, validate(problem, plan), settings)
     above = 100 * (hetemu.evaluate(problem, plan, objective) / best.cost - 1)
-    return round(above, 6), best.proved, planning_s
+    return round(above, 6), best.proved
 
 
 def tables() -> None:
-    above, proved, times_s = np.array([against_solver(p, 20) for p in small_tables()]).T
+    above, proved = np.array([against_solver(p, 20) for p in small_tables()]).T
     for what, part in ("proved optimum", above[proved > 0]), ("best found", above[proved == 0]):
         verdict(f"{part.size} tables: mean % above the {what}", part.mean(), most=0.3)
         verdict(f"{part.size} tables: worst % above the {what}", part.max(), most=3)
-    verdict("longest planning, in s", times_s.max(), most=0.5)
 
 
 def objectives() -> None:
@@ -67,7 +64,7 @@ def objectives() -> None:
     grid = {"model": "resnet18,squeezenet1_1,vgg16", "system": "snapdragon-8-gen-2,rk3588"}
     real = [instance.case.problem for instance in instances("fallbacks", grid, {})]
     for objective, problems in ("throughput", small_tables()[::5]), ("energy", real):
-        above, proved, _ = np.array([against_solver(p, 10, objective) for p in problems]).T
+        above, proved = np.array([against_solver(p, 10, objective) for p in problems]).T
         print(
             f"{objective}: {above.mean():.2f}% above the solver's best on average, "
             f"{above.max():.2f}% at worst; {proved.sum():.0f} of {above.size} proved"
@@ -97,7 +94,7 @@ def solver() -> None:
     worst = 0.0
     for suite, model, system in SOLVER_SAMPLE:
         (instance,) = instances(suite, {"model": model, "system": system}, {})
-        above, proved, _ = against_solver(instance.case.problem, 60)
+        above, proved = against_solver(instance.case.problem, 60)
         # The solver seldom moves a large plan, so a longer search is a second witness.
         problem = instance.case.problem
         usual, longer = (hetemu.partition(problem, options={"effort": e}) for e in (1, 20))
@@ -111,18 +108,19 @@ def solver() -> None:
     verdict("worst % above what optimal finds in 60 s", worst, most=2)
 
 
-def scaling() -> None:
-    def planning_s(shape: str, ops: int, launch: float, repeats: int) -> float:
-        problem = hetemu.generate(shape, ops, launch=launch)
+def speed() -> None:
+    def planning_s(problem: hetemu.Problem, repeats: int = 2) -> float:
         return best_s(lambda: hetemu.partition(replace(problem)), repeats)
 
-    times_s = {key: planning_s(key[0], 1_000, key[1], 3) for key in product(SHAPES, (0, 0.5))}
+    verdict("longest planning of a table, in s", max(map(planning_s, small_tables())), most=0.5)
+    kinds = product(SHAPES, (0, 0.5))
+    times_s = {(s, ms): planning_s(hetemu.generate(s, 1_000, launch=ms)) for s, ms in kinds}
     verdict("longest planning of 1,000 ops, in s", max(times_s.values()), most=1)
-    growth = planning_s("layered", 10_000, 0.5, 1) / times_s["layered", 0.5]
+    growth = planning_s(hetemu.generate(ops=10_000, launch=0.5), 1) / times_s["layered", 0.5]
     verdict("time for ten times the ops", growth, most=15)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tables, objectives, models, solver, scaling)}
+    parts = {part.__name__: part for part in (tables, objectives, models, solver, speed)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -98,6 +98,7 @@ class _Beam:
     `ready[slot, device]` is when the producers on other devices let a unit start. `free[device]` is
     the end of the last segment, and `busy` its length, or infinite once another device has read
     from it. Until then it can grow, and `owed[slot, device, source]` is the crossing after it.
+    `marks[slot]` is a hash of the devices of a unit's producers.
     """
 
     def __init__(self, route: Route, tails: Array, width: int, taste: Taste) -> None:
@@ -125,25 +126,17 @@ class _Beam:
         return int(np.maximum(self._ready[0, 0], self._free.max(axis=0)).argmin())
 
     def place(self, unit: int) -> Choices:
-        units, slot = self._units, self._slot_of[unit]
-        readers = [self._slot_of[other] for other in units.readers[unit]]
-        sent = np.full(self._owed.shape[:-1], -inf, np.float32)
-        sent[readers] = units.sent[unit]
-        self._work_left -= self._least[unit]
+        """Grow every plan in every way, and keep the most promising."""
+        slot = self._slot_of[unit]
+        readers = [self._slot_of[other] for other in self._units.readers[unit]]
         ends, every = self._offers(unit, slot)
-        self._tails[slot] = self._ready[slot] = self._marks[slot] = 0
-        free = np.where(
-            self._devices[:, None] == every.device, ends, self._free.take(every.parent, 1)
-        )
-        owed, idle = sent.take(every.device, axis=2), free
-        if units.joins:
+        is_chosen = self._devices[:, None] == every.device
+        free = idle = np.where(is_chosen, ends, self._free.take(every.parent, axis=1))
+        if self._units.joins:
             busy = self._lengths(unit, slot, every)
             idle = free + (busy == inf) * self._launch
-            self._owed[slot] = -inf
-            first = int(every.joins.searchsorted(1))
-            flat = every.device[first:] * self._free.shape[1] + every.parent[first:]
-            earlier = self._owed.reshape(*sent.shape[:2], -1).take(flat, axis=2)
-            np.maximum(owed[..., first:], earlier, out=owed[..., first:])
+        self._release(unit, slot)
+        owed = self._debts(unit, readers, every)
         ready = np.maximum(self._ready.take(every.parent, axis=2), owed + ends)
         marks = self._marks.take(every.parent, axis=1)
         marks[readers] += _MARKS.take(unit * len(free) + every.device, mode="wrap")
@@ -151,11 +144,28 @@ class _Beam:
         choices = Choices(*(numbers.take(kept) for numbers in every))
         self._free, self._marks = free.take(kept, axis=1), marks.take(kept, axis=1)
         self._ready = ready.take(kept, axis=2)
-        if units.joins:
+        if self._units.joins:
             self._busy = busy.take(kept, axis=1)
             self._owed = self._owed.take(choices.parent, axis=3)
             self._owed[:, :, choices.device, np.arange(len(kept))] = owed.take(kept, axis=2)
         return choices
+
+    def _release(self, unit: int, slot: int) -> None:
+        self._work_left -= self._least[unit]
+        self._tails[slot] = self._ready[slot] = self._marks[slot] = 0
+        self._owed[slot] = -inf
+
+    def _debts(self, unit: int, readers: list[int], every: Choices) -> Array:
+        """`owed` by the segment that holds the unit, after each choice."""
+        sent = np.full(self._owed.shape[:-1], -inf, np.float32)
+        sent[readers] = self._units.sent[unit]
+        owed: Array = sent.take(every.device, axis=2)
+        if self._units.joins:
+            first = int(every.joins.searchsorted(1))
+            flat = every.device[first:] * self._free.shape[1] + every.parent[first:]
+            earlier = self._owed.reshape(*sent.shape[:2], -1).take(flat, axis=2)
+            np.maximum(owed[..., first:], earlier, out=owed[..., first:])
+        return owed
 
     def _offers(self, unit: int, slot: int) -> tuple[Array, Choices]:
         """Every way to place a unit, those that start a segment first, and when each would end."""

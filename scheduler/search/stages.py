@@ -82,7 +82,7 @@ class Stages:
         sizes: dict[tuple[int, ...], Floats] = {}
         for _, consumers, size_bytes in self._problem.weights:
             key = self._key(consumers)
-            sizes[key] = np.add(sizes.get(key, 0.0), size_bytes)
+            sizes[key] = sizes.get(key, 0.0) + np.array(size_bytes, np.float64)
         self._weight_reads = self._count(list(sizes))
         self._weight_bytes = np.array(list(sizes.values()))
 

@@ -12,8 +12,9 @@ from devices.problem import Problem
 from devices.problem_file import load_problem, save_problem
 from opgraph.errors import Error, InputError
 from opgraph.load import load
-from scheduler.evaluate import evaluate
+from scheduler.evaluate import OBJECTIVES, evaluate
 from scheduler.partition import partition
+from scheduler.settings import Settings
 from tests.scheduler.problems import rich, table
 
 
@@ -52,11 +53,13 @@ def test_a_damaged_file_is_refused_or_can_be_planned(tmp_path):
     file = save_problem(rich(3, ops=4, devices=2), tmp_path / "problem.json")
     text, random, survived = file.read_text(), Random(0), 0
     digits = [at for at, character in enumerate(text) if character.isdigit()]
-    for _ in range(400):
+    for _ in range(150):
         at = random.choice(digits)
-        piece = random.choice(["", "null", "[]", "-1", "7", "0", "1e999", "9" * 400])
+        piece = random.choice(["", "null", "[]", "-1", "7", "0", "1e999", "9" * 25, "9" * 400])
         file.write_text(text[:at] + piece + text[at + 1 :])
         with suppress(Error):
             problem = load_problem(file)
-            survived += evaluate(problem, partition(problem, "heft"), "energy") >= 0
-    assert 0 < survived < 400
+            settings = Settings(objective=random.choice(OBJECTIVES), effort=0.05)
+            plan = partition(problem, "auto", settings)
+            survived += evaluate(problem, plan, settings.objective) >= 0
+    assert 0 < survived < 150
