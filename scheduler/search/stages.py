@@ -21,7 +21,7 @@ class Stages:
     are too many, it lists prefixes of one order.
     """
 
-    def __init__(self, problem: Problem, most_ideals: int = MAX_IDEALS) -> None:
+    def __init__(self, problem: Problem, most_ideals: int) -> None:
         self._problem, self._index = problem, index_of(problem)
         self.units = _units(problem)
         ideals = None

@@ -7,11 +7,12 @@ import numpy as np
 from devices.problem import Problem
 from scheduler.kinds import device_kinds
 from scheduler.plan import Plan, Schedule, make_plan
-from scheduler.search.stages import Stages
+from scheduler.search.stages import MAX_IDEALS, Stages
 from scheduler.settings import Settings
 from scheduler.strategies.heft import heft
 
 _MOST_FREELY_ORDERED = 256
+_FEW_KINDS = 4
 
 _Move = tuple[int, int, int]
 """From one set of used devices to the next, by way of a device."""
@@ -21,11 +22,12 @@ def pipeline(problem: Problem, settings: Settings) -> Plan:
     """One contiguous stage for each device, so that the busiest is as idle as can be.
 
     Dynamic programming over ideals: Tarnawski et al., NeurIPS 2020. Optimal among contiguous
-    splits without fusion, if the graph has at most 2,500 ideals; otherwise it cuts along one order.
-    O(ideals^2 x (tensors + sets of devices)).
+    splits without fusion, if the graph has at most 2,500 ideals (fewer, past four kinds of device);
+    otherwise it cuts along one order. O(ideals^2 x (tensors + sets of devices)).
     """
-    stages = Stages(problem)
-    schedule = _best_stages(stages, device_kinds(problem))
+    kinds = device_kinds(problem)
+    stages = Stages(problem, MAX_IDEALS * _FEW_KINDS // max(_FEW_KINDS, len(kinds)))
+    schedule = _best_stages(stages, kinds)
     if schedule is None:
         note = "no split into contiguous stages can run, so this is heft's plan"
         return Plan(heft(problem, settings).segments, note=note)
