@@ -13,8 +13,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 MAX_TEXT_BYTES = 128 * 2**20
 
 
-def read_bytes(path: PathLike, limit_bytes: int) -> bytes:
-    """The content of a regular file that is neither empty nor past the limit."""
+def read_bytes(path: PathLike, limit_bytes: int, first_bytes: int = -1) -> bytes:
+    """The content, or its start, of a regular file that is neither empty nor past the limit."""
     file = Path(path)
     try:
         if not file.is_file():
@@ -25,7 +25,8 @@ def read_bytes(path: PathLike, limit_bytes: int) -> bytes:
             raise InputError(f"{file} is empty. Save or download it again.")
         if size_bytes > limit_bytes:
             raise InputError(f"{file} has {size_bytes:,} bytes; the limit is {limit_bytes:,}.")
-        return file.read_bytes()
+        with file.open("rb") as stream:
+            return stream.read(first_bytes)
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from opgraph.errors import InputError
+from opgraph.files import read_bytes
 from opgraph.limits import MAX_FILE_BYTES
 
 _EXPORT = "Export the model to ONNX or TFLite."
@@ -23,7 +24,7 @@ _ONNX_STARTS = b"\x08\x12\x1a\x22\x28\x32\x3a\x42\x72"
 
 
 def format_of(path: Path) -> Literal["onnx", "tflite", "json"]:
-    head = _head(path)
+    head = read_bytes(path, MAX_FILE_BYTES, first_bytes=1024)
     if head[4:8] == b"TFL3":
         return "tflite"
     if head[4:8] == b"ORTM":
@@ -41,16 +42,3 @@ def format_of(path: Path) -> Literal["onnx", "tflite", "json"]:
     if path.suffix.casefold() == ".json":
         return "json"  # Its reader says what is wrong with it, such as a comment at the top.
     raise InputError(f"{path} is not an ONNX model, a TFLite model or a JSON cost table. {_EXPORT}")
-
-
-def _head(path: Path) -> bytes:
-    if not path.is_file():
-        problem = "is not a file" if path.exists() else "does not exist"
-        raise InputError(f"{path} {problem}. Check the path.")
-    size_bytes = path.stat().st_size
-    if size_bytes == 0:
-        raise InputError(f"{path} is empty. Save or download it again.")
-    if size_bytes > MAX_FILE_BYTES:
-        raise InputError(f"{path} has {size_bytes:,} bytes; the limit is {MAX_FILE_BYTES:,}.")
-    with path.open("rb") as stream:
-        return stream.read(1024)

@@ -81,6 +81,11 @@ def heads(net: Builder, x: Tensor) -> Tensor:
     return net.reshape(net.transpose(split, (0, 2, 1, 3)), x.shape)
 
 
+def windows(net: Builder, x: Tensor) -> Tensor:
+    split = net.reshape(x, (2, -1, 2, 2, x.shape[-1] // 2))
+    return net.reshape(net.transpose(split, (0, 3, 2, 1, 4)), x.shape)
+
+
 # Each layer, and how often it is repeated.
 IMAGE_LAYERS: dict[str, tuple[Layer, int]] = {
     "conv 3x3": (conv(3), 3),
@@ -105,6 +110,7 @@ SEQUENCE_LAYERS: dict[str, tuple[Layer, int]] = {
     "gelu": (lambda net, x: net.op("Gelu", net.add(x, 1.0)), 10),
     "arithmetic": (lambda net, x: net.add(net.mul(x, 0.5), x), 10),
     "heads": (heads, 10),
+    "windows": (windows, 10),
 }
 
 
