@@ -208,3 +208,20 @@ def test_the_command_saves_rows_and_a_chart_with_names_as_text(tmp_path):
 def test_a_mistake_is_named(arguments, message):
     output = cli("bench", *arguments.split())
     assert (output.code, message in output.err) == (2, True), output.err
+
+
+def test_a_fingerprint_follows_classes_data_and_cycles():
+    source = (
+        "import functools, networkx, numpy\n"
+        "class Chooser:\n"
+        "    def __init__(self): self.me, self.graph = self, networkx.path_graph({nodes})\n"
+        "    @property\n"
+        "    def bias(self): return numpy.full(2, {bias})\n"
+        "    def choose(self, scale, problem): return scale * self.bias\n"
+        "mine = functools.partial(Chooser().choose, {scale})\n"
+    )
+    same = {"nodes": 3, "bias": 1, "scale": 1}
+    changes = [{}, {}, {"nodes": 4}, {"bias": 2}, {"scale": 2}]
+    digests = [Fingerprints()(cell(source.format(**same | c))["mine"]) for c in changes]
+    assert digests[0] == digests[1]
+    assert len(set(digests)) == 4

@@ -23,23 +23,23 @@ class Fingerprints:
     """Installed code counts by name. A user's counts by what it says and by all that it reads."""
 
     def __init__(self) -> None:
-        self._open: set[int] = set()
+        # Each thing is kept beside its digest, so that no other can take its id.
+        self._known: dict[int, tuple[object, str]] = {}
 
     def __call__(self, thing: object) -> str:
-        return hashlib.sha256(self._text(thing).encode()).hexdigest()[:32]
-
-    def _text(self, thing: object) -> str:
         if isinstance(thing, _PLAIN):
             return repr(thing)
-        if id(thing) in self._open:
-            return "..."
-        self._open.add(id(thing))
-        try:
-            texts = map(self._text, _parts(thing))
-            inside = ",".join(sorted(texts) if isinstance(thing, Set) else texts)
-            return f"{type(thing).__name__}({inside})"
-        finally:
-            self._open.remove(id(thing))
+        if id(thing) in self._known:
+            return self._known[id(thing)][1]
+        self._known[id(thing)] = thing, "itself"
+        parts = map(self, _parts(thing))
+        text = f"{type(thing).__name__}{sorted(parts) if isinstance(thing, Set) else list(parts)}"
+        digest = hashlib.sha256(text.encode()).hexdigest()[:32]
+        if isinstance(thing, tuple):
+            del self._known[id(thing)]
+        else:
+            self._known[id(thing)] = thing, digest
+        return digest
 
 
 def _parts(thing: Any) -> Any:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -39,12 +38,7 @@ class Store:
     def __init__(self, path: PathLike, jobs: Sequence[Job]) -> None:
         self._path = Path(path).expanduser()
         records = self._read()
-        fingerprint = Fingerprints()
-        context = fingerprint((version("hetemu"), vars(REGISTRY)))
-        of_case = cache(fingerprint)
-        self._keys = [
-            fingerprint((context, of_case(job.case), job.strategy, job.draws)) for job in jobs
-        ]
+        self._keys = _keys(jobs)
         self.rows = {
             number: _row(records[key])
             for number, (key, job) in enumerate(zip(self._keys, jobs, strict=True))
@@ -87,6 +81,17 @@ class Store:
 
     def _unwritable(self, error: OSError) -> InputError:
         return InputError(f"Cannot write {self._path}: {error.strerror}. Choose another path.")
+
+
+def _keys(jobs: Sequence[Job]) -> list[str]:
+    fingerprint = Fingerprints()
+    try:
+        context = fingerprint((version("hetemu"), vars(REGISTRY)))
+        return [fingerprint((context, job)) for job in jobs]
+    except (RecursionError, ValueError) as error:
+        raise InputError(
+            f"Cannot tell whether a strategy or backend has changed ({error}). Leave out the store."
+        ) from None
 
 
 def _row(record: _Record) -> Row:
