@@ -19,9 +19,9 @@ class Backend:
     that a device has no rates for, the ones that may stand in. `tiles_on_chip` says that a kernel
     fails unless a slice of it fits in on-chip memory. `allocators` are in order of preference.
 
-    With `sub_tensors`, a Concat's inputs are written into its output; with `joins_blocks`, it need
-    not copy even those that another Concat holds. `channels_last` says that images are kept so
-    inside the backend, whatever layout it takes them in.
+    With `sub_tensors`, a Concat's inputs are written into its output. `keeps_blocks` says that
+    images are lists of blocks of channels, which an input must be spread over and any Concat can
+    share. `channels_last` says that images are kept so inside, whatever layout they arrive in.
     """
 
     ops: ClassVar[Collection[str] | None] = None
@@ -30,7 +30,7 @@ class Backend:
     runs_as: ClassVar[Mapping[Precision, Sequence[Precision]]] = {"fp32": ("fp16",)}
     demotes_indices: ClassVar[bool] = True
     sub_tensors: ClassVar[bool] = False
-    joins_blocks: ClassVar[bool] = False
+    keeps_blocks: ClassVar[bool] = False
     channels_last: ClassVar[bool] = False
     tiles_on_chip: ClassVar[bool] = False
     required_capabilities: ClassVar[Collection[str]] = ()

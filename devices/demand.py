@@ -25,17 +25,18 @@ class Unit(IntEnum):
     GROUPED = 3
     DEPTHWISE = 4
     CHAIN = 5
-    UNFOLD = 6
-    FEED = 7
-    VECTOR = 8
-    SCALE = 9
-    SPECIAL = 10
-    REDUCE = 11
-    POOL = 12
-    COPY = 13
-    TRANSPOSE = 14
-    SHUFFLE = 15
-    SERIAL = 16
+    PACK = 6
+    UNFOLD = 7
+    FEED = 8
+    VECTOR = 9
+    SCALE = 10
+    SPECIAL = 11
+    REDUCE = 12
+    POOL = 13
+    COPY = 14
+    TRANSPOSE = 15
+    SHUFFLE = 16
+    SERIAL = 17
 
 
 class Demand(NamedTuple):

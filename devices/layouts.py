@@ -8,22 +8,32 @@ from opgraph.graph import Graph, Kind, Op, Tensor
 IMAGE_KINDS = (Kind.CONV, Kind.POOL, Kind.RESIZE)
 PASSING_KINDS = (Kind.VIEW, Kind.ELEMENTWISE, Kind.TRANSCENDENTAL)
 RESHAPING_KINDS = (Kind.VIEW, Kind.TRANSPOSE, Kind.MATMUL, Kind.GATHER, Kind.RECURRENT)
+RELABELLING_KINDS = (Kind.VIEW, Kind.COPY, Kind.GATHER)
 PIXEL_SHUFFLES = ("DepthToSpace", "SpaceToDepth")
 MAX_STEPS = 4
 
 
 def image_ops(graph: Graph) -> list[bool]:
-    """Convolutions, pools and the like, and the ops joined to them by tensors of the same axes."""
-    found = [op.work.kind in IMAGE_KINDS or op.type in PIXEL_SHUFFLES for op in graph.ops]
-    waiting = [index for index, is_image in enumerate(found) if is_image]
-    while waiting:
-        op = graph.ops[waiting.pop()]
-        around = [graph.writer[name] for name in op.inputs if name in graph.writer]
-        for index in (*around, *(i for name in op.outputs for i in graph.readers.get(name, ()))):
-            if not found[index] and graph.ops[index].work.kind not in RESHAPING_KINDS:
-                found[index] = True
-                waiting.append(index)
+    """Convolutions, pools and the like, and the ops after them that keep their axes."""
+    found: list[bool] = []
+    for op in graph.ops:
+        follows = any(found[graph.writer[name]] for name in op.inputs if name in graph.writer)
+        makes_image = op.work.kind in IMAGE_KINDS or op.type in PIXEL_SHUFFLES
+        found.append(makes_image or (follows and op.work.kind not in RESHAPING_KINDS))
     return found
+
+
+def entry_ops(graph: Graph, on_images: Sequence[bool]) -> set[int]:
+    """For each of the model's inputs, the first op that takes it as an image."""
+    raw = {name: name for name in graph.inputs}
+    entries: dict[str, int] = {}
+    for index, op in enumerate(graph.ops):
+        if op.inputs and op.inputs[0] in raw:
+            if on_images[index]:
+                entries.setdefault(raw[op.inputs[0]], index)
+            elif not op.work.macs and op.work.kind is not Kind.GATHER:
+                raw |= dict.fromkeys(op.outputs, raw[op.inputs[0]])
+    return set(entries.values())
 
 
 def cancelled_transposes(graph: Graph) -> list[int]:
@@ -73,7 +83,7 @@ def _precedes_image(graph: Graph, op: Op, steps: int) -> bool:
 
 
 def folded_tensors(graph: Graph) -> dict[str, Tensor]:
-    """The tensors on both sides of a Transpose between two Reshapes, at their lowest rank.
+    """The tensors on both sides of a Transpose between Reshapes or Slices, at their lowest rank.
 
     No one else sees them, so a compiler drops their axes of size 1 and merges those that stay
     together. That is how a window partition or a pixel shuffle of rank 6 passes a limit of 5.
@@ -85,7 +95,7 @@ def folded_tensors(graph: Graph) -> dict[str, Tensor]:
         source, result = graph.tensors[op.inputs[0]], graph.tensors[op.outputs[0]]
         readers = [r for t in (source, result) for r in graph.readers.get(t.name, ())]
         around = [graph.ops[i] for i in (graph.writer.get(source.name), *readers) if i is not None]
-        views = [other.work.kind is Kind.VIEW for other in around if other is not op]
+        views = [other.work.kind in RELABELLING_KINDS for other in around if other is not op]
         if source.name in graph.writer and result.name not in graph.outputs and all(views):
             shape = _merged_axes(source.shape, order)
             folded |= {tensor.name: replace(tensor, shape=shape) for tensor in (source, result)}

@@ -13,7 +13,7 @@ from devices.options import Options
 from devices.subtensors import concat_views, joined_concats, shared_elements
 from devices.support import Support, indices_fit
 from devices.system import Device
-from devices.tiling import least_on_chip_bytes
+from devices.tiling import least_on_chip_bytes, stored_elements
 from opgraph.graph import Graph, Precision
 
 FREE_WHEN_FUSED = CLAMPS | AFFINE
@@ -127,6 +127,10 @@ class Mapping:
         node = self.backend.transform(node)
         tile, storage = self.device.tile, self.storage(node.precision)
         demand = demand_of(node, tile, storage, self.backend.unfolded_elements(node, tile))
+        if self.backend.keeps_blocks and node.is_entry:
+            # An input is first spread over blocks of channels, however few of them it fills.
+            spread = work_for({Unit.PACK: stored_elements(node, node.inputs[0], tile)})
+            demand = demand._replace(work=_summed(demand.work, spread))
         if self.backend.tiles_on_chip:
             return demand._replace(on_chip_bytes=least_on_chip_bytes(node, tile, storage))
         return demand
@@ -135,7 +139,7 @@ class Mapping:
         """A Concat that copies nothing must still requantise what another Concat has scaled."""
         graph = self.model.graph
         joined = joined_concats(graph, self._fusable(), self.device.tile.vector)
-        for op in joined if self.backend.joins_blocks else self.concats:
+        for op in joined if self.backend.keeps_blocks else self.concats:
             choice, demand = self.choices[op], NOTHING
             if is_quantised(choice.precision) and (elements := shared_elements(graph, op)):
                 demand = choice.demand._replace(work=work_for({Unit.SCALE: elements}))
@@ -157,7 +161,7 @@ class Mapping:
                     seen.add(tensor.name)
             seen.update(graph.ops[op].outputs)
             if nodes[op].type not in FREE_WHEN_FUSED:
-                work = tuple([mine + more for mine, more in zip(work, demand.work, strict=True)])
+                work = _summed(work, demand.work)
         write_bytes = self.choices[group[-1]].demand.write_bytes
         return head._replace(
             work=work, weight_bytes=weight_bytes, read_bytes=read_bytes, write_bytes=write_bytes
@@ -173,3 +177,7 @@ class Mapping:
             activated = alone._replace(attrs={**alone.attrs, "activation": last.type})
             self._heads[key] = self._demand(activated)
         return self._heads[key]
+
+
+def _summed(work: Sequence[float], more: Sequence[float]) -> tuple[float, ...]:
+    return tuple([first + second for first, second in zip(work, more, strict=True)])

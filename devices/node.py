@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from devices.layouts import folded_tensors, image_ops
+from devices.layouts import entry_ops, folded_tensors, image_ops
 from opgraph.graph import DTYPE_BITS, Graph, Precision, Tensor, Work
 
 FLOATS = frozenset({"fp64", "fp32", "fp16", "bf16"})
@@ -15,7 +15,10 @@ WEIGHT_BITS: dict[Precision, int] = {"fp32": 32, "fp16": 16, "int8": 8, "w8a16":
 
 
 class Node(NamedTuple):
-    """Absent optional inputs are left out. `channel_axis` is set for an op on images."""
+    """Absent optional inputs are left out.
+
+    `channel_axis` is set for an op on images, and `is_entry` for the first on an input image.
+    """
 
     type: str
     work: Work
@@ -24,6 +27,7 @@ class Node(NamedTuple):
     outputs: tuple[Tensor, ...]
     precision: Precision
     channel_axis: int | None = None
+    is_entry: bool = False
     scratch_elements: int = 0
 
     @property
@@ -44,7 +48,8 @@ class Node(NamedTuple):
     def signature(self) -> str:
         """Equal for ops that one compiled primitive could serve."""
         tensors = [(t.shape, t.dtype, t.constant) for t in (*self.inputs, *self.outputs)]
-        return f"{self.type} {self.precision} {self.channel_axis} {tensors} {dict(self.attrs)}"
+        place = self.channel_axis, self.is_entry
+        return f"{self.type} {self.precision} {place} {tensors} {dict(self.attrs)}"
 
 
 class Storage(NamedTuple):
@@ -76,12 +81,14 @@ def nodes_of(graph: Graph, precision: Precision | None) -> list[Node]:
     tensors = {**graph.tensors, **folded_tensors(graph)}
     nodes = []
     channel_axis = 1 if graph.layout == "nchw" else -1
-    for op, on_images in zip(graph.ops, image_ops(graph), strict=True):
-        axis = channel_axis if on_images else None
+    on_images = image_ops(graph)
+    entries = entry_ops(graph, on_images)
+    for index, op in enumerate(graph.ops):
+        place = channel_axis if on_images[index] else None, index in entries
         inputs = tuple([tensors[name] for name in op.inputs if name])
         outputs = tuple([tensors[name] for name in op.outputs if name])
         asked = precision or _own_precision((*inputs, *outputs), graph.precision)
-        nodes.append(Node(op.type, op.work, op.attrs, inputs, outputs, asked, axis))
+        nodes.append(Node(op.type, op.work, op.attrs, inputs, outputs, asked, *place))
     return nodes
 
 

@@ -32,6 +32,7 @@ class Rates(Section):
     grouped_gmac_s: Positive
     depthwise_gmac_s: Positive
     chain_gstep_s: Positive
+    pack_gelem_s: Positive
     unfold_gelem_s: Positive
     feed_gelem_s: Positive
     vector_gelem_s: Positive

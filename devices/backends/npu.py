@@ -8,6 +8,7 @@ from typing import ClassVar
 from devices.backend import CLAMPS, Backend, folds_into_weights
 from devices.backends.lists import OPS
 from devices.edges import Allocator
+from devices.layouts import RELABELLING_KINDS
 from devices.node import Node, is_quantised
 from devices.system import Tile
 from opgraph.graph import DTYPE_BITS, Geometry, Kind, Precision, Work
@@ -58,8 +59,15 @@ class Qnn(Npu):
     """Qualcomm's QNN on the Hexagon tensor processor."""
 
     ops = OPS["qnn"]
-    max_rank = 5
-    joins_blocks = True
+    max_rank: ClassVar[int] = 5
+    keeps_blocks = True
+
+    def why_unsupported(self, node: Node) -> str | None:
+        """An op that only picks or relabels elements can be written at a lower rank."""
+        if node.rank > self.max_rank and node.work.kind in RELABELLING_KINDS:
+            flat = tuple(replace(t, shape=(t.elements,)) for t in (*node.inputs, *node.outputs))
+            node = node._replace(inputs=flat, outputs=())
+        return super().why_unsupported(node)
 
     def transform(self, node: Node) -> Node:
         """A float BatchNormalization that is not folded runs as a 1x1 depthwise convolution."""

@@ -8,7 +8,11 @@ import numpy as np
 from devices.fitting.sample import Key
 from devices.problem import Floats
 
-MATRIX_RATES = ("matrix_gmac_s", "dense_gmac_s", "attention_gmac_s")
+KINDRED = {
+    **dict.fromkeys(("matrix_gmac_s", "dense_gmac_s", "attention_gmac_s"), "products"),
+    **dict.fromkeys(("copy_gelem_s", "transpose_gelem_s", "shuffle_gelem_s"), "moves"),
+}
+"""Rates that one part of a device sets, and which therefore mostly move as one."""
 
 
 class Prior(NamedTuple):
@@ -38,7 +42,7 @@ def covariance(keys: Sequence[Key], prior: Prior) -> Floats:
 
     device, precision = same(lambda key: key[:2]), same(lambda key: key.precision)
     name = same(lambda key: key.name)
-    unit = same(lambda key: "matrix" if key.name in MATRIX_RATES else key.name)
+    unit = same(lambda key: KINDRED.get(key.name, key.name))
     rate = 0.9 * unit + 0.1 * name
     total: Floats = (
         prior.rate**2 * rate

@@ -12,8 +12,9 @@ from hetemu.api import simulate
 from hetemu.case import SystemLike
 from hetemu.studies.timings import Graphs, Timing, read_timings, with_progress
 from hetemu.views.page import Page, Shown, show_count
-from opgraph.errors import Error
+from opgraph.errors import Error, resolve_name
 from opgraph.files import PathLike
+from scheduler.plan import Plan, Segment
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -147,6 +148,8 @@ def validate(
 
 def _predicted(timing: Timing, system: System, models: Graphs) -> Prediction:
     graph = models.get(timing.model)
-    run = simulate(graph, system, devices=[timing.device], precision=timing.precision or None)
-    kind = system.devices[run.problem.devices[0]].kind
-    return Prediction(timing, run.latency_ms, run.latency_range_ms, kind)
+    device = resolve_name(timing.device, system.devices, f"device of {system.name}:")
+    # On one device there is nothing to search for.
+    whole = Plan([Segment(device, [op.name for op in graph.ops])])
+    run = simulate(graph, system, devices=[device], precision=timing.precision or None, plan=whole)
+    return Prediction(timing, run.latency_ms, run.latency_range_ms, system.devices[device].kind)

@@ -1,7 +1,6 @@
 """The built-in systems, their ranges, and system files as people write them."""
 
 import csv
-import statistics
 from contextlib import suppress
 
 import pytest
@@ -45,12 +44,10 @@ def test_every_built_in_model_has_a_device_for_every_op_on_every_system():
 
 def test_mobilenet_takes_the_same_time_from_tflite_as_from_onnx(shared):
     graph = hetemu.load(shared / "tflite" / "mobilenet_v2_1.0_224_quant.tflite")
-    ratios = [
-        hetemu.simulate(graph, name).latency_ms
-        / hetemu.simulate("mobilenet_v2", name, precision="int8").latency_ms
-        for name in ("snapdragon-8-gen-2", "snapdragon-855", "coral-dev-board")
-    ]
-    assert statistics.median(ratios) == pytest.approx(1, abs=0.15)
+    twin = hetemu.load("mobilenet_v2")
+    for name in SYSTEMS:
+        tflite, onnx = (hetemu.simulate(g, name, "armnn", precision="int8") for g in (graph, twin))
+        assert tflite.latency_ms == pytest.approx(onnx.latency_ms, rel=0.15), name
 
 
 def width(run):

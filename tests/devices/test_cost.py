@@ -18,7 +18,8 @@ def test_a_convolution_costs_what_the_manual_says():
     compute_ns = (
         outputs * depth / 5000 + depth / 100 + touched_bytes / 2 / 100 + touched_bytes / 500
     )
-    assert cost.compute_ms == pytest.approx(compute_ns * 1e-6)
+    packing_ns = 32**3 / 100
+    assert cost.compute_ms == pytest.approx((compute_ns + packing_ns) * 1e-6)
     assert cost.memory_ms == pytest.approx(weight_bytes / 50 * 1e-6)
     assert cost.time_ms == pytest.approx(math.hypot(cost.compute_ms, cost.memory_ms) + 0.002)
     assert cost.padding_ms == 0

@@ -26,7 +26,7 @@ def nets():
 def test_the_microbenchmarks_use_every_rate_that_networks_do(nets):
     samples = samples_of(SYSTEM, [Observation(net.build(), "cpu", None, 1.0) for net in nets])
     users = Counter(unit for s in samples for unit in Unit if s.spent_ms[:, unit].any())
-    assert {unit for unit in Unit if users[unit] < 3} <= {Unit.UNFOLD, Unit.SERIAL}
+    assert {unit for unit in Unit if users[unit] < 3} <= {Unit.PACK, Unit.UNFOLD, Unit.SERIAL}
 
 
 def test_a_machine_with_known_rates_is_found_again(nets, monkeypatch):
