@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -161,9 +160,6 @@ def test_mobilenet_v2_agrees_with_its_onnx_twin(shared):
         load("mobilenet_v2"),
     )
     assert graph.macs == pytest.approx(twin.macs, rel=0.01)
-    # The ONNX file first normalises its image, which the TFLite file leaves to its caller.
-    assert types(twin)[:3] == ["Sub", "Div", "Conv"]
-    twin = replace(twin, ops=twin.ops[2:], inputs=twin.ops[1].outputs)
     for device in ("npu", "cpu"):
         own, other = (hetemu.simulate(m, devices=device, precision="int8") for m in (graph, twin))
         assert own.latency_ms == pytest.approx(other.latency_ms, rel=0.15)
