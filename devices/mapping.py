@@ -14,7 +14,7 @@ from devices.subtensors import concat_views, joined_concats, shared_elements
 from devices.support import Support, indices_fit
 from devices.system import Device
 from devices.tiling import least_on_chip_bytes, stored_elements
-from opgraph.graph import Graph, Precision
+from opgraph.graph import Graph, Kind, Precision
 
 FREE_WHEN_FUSED = CLAMPS | AFFINE
 
@@ -107,6 +107,11 @@ class Mapping:
         ):
             choice = known.get(key) or known.setdefault(key, self._choose(node))
             if op.name in assumed:
+                if node.work.guessed:
+                    # A kernel written for this device would at least use its vector unit.
+                    choice = self._choose(
+                        node._replace(work=replace(node.work, kind=Kind.ELEMENTWISE))
+                    )
                 demand = choice.demand._replace(on_chip_bytes=0)
                 choice = choice._replace(refusal=None, demand=demand)
             choices.append(choice)
@@ -131,6 +136,11 @@ class Mapping:
             # An input is first spread over blocks of channels, however few of them it fills.
             spread = work_for({Unit.PACK: stored_elements(node, node.inputs[0], tile)})
             demand = demand._replace(work=_summed(demand.work, spread))
+        if node.work.kind is Kind.RECURRENT:
+            # Weights that do not stay on chip are read again at every step.
+            again_bytes = max(0.0, demand.weight_bytes - (self.device.on_chip_bytes or 0.0))
+            weight_bytes = demand.weight_bytes + (node.work.steps - 1) * again_bytes
+            demand = demand._replace(weight_bytes=weight_bytes)
         if self.backend.tiles_on_chip:
             return demand._replace(on_chip_bytes=least_on_chip_bytes(node, tile, storage))
         return demand

@@ -1,18 +1,20 @@
 """Validation: measured latencies beside what `simulate` predicts for them."""
 
+import os
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from devices.catalog import load_system
+from devices.accuracy import latency_range
+from devices.catalog import load_system, system_names
 from devices.system import System
-from hetemu.api import simulate
-from hetemu.case import SystemLike
+from emulator.bundle import compile_plan
+from hetemu.case import SystemLike, make_case
 from hetemu.studies.timings import Graphs, Timing, read_timings, with_progress
 from hetemu.views.page import Page, Shown, show_count
-from opgraph.errors import Error, resolve_name
+from opgraph.errors import Error, InputError, resolve_name
 from opgraph.files import PathLike
 from scheduler.plan import Plan, Segment
 
@@ -131,7 +133,7 @@ def validate(
     place of the column, to check a calibrated file.
     """
     timings = read_timings(table, needs_system=system is None)
-    models, chips = Graphs(graphs), cache(load_system)
+    models, chips = Graphs(graphs), cache(partial(_named_system, Path(table).parent))
     given = None if system is None else load_system(system)
 
     def predict(timing: Timing) -> Prediction:
@@ -146,10 +148,21 @@ def validate(
     return Validation(Path(table).name, predictions)
 
 
+def _named_system(folder: Path, name: str) -> System:
+    """A row names a catalog system, or a TOML file under the table's own folder."""
+    if not name.casefold().endswith(".toml") or not name.isprintable():
+        return load_system(resolve_name(name, system_names(), "system"))
+    if not Path(os.path.realpath(folder / name)).is_relative_to(folder.resolve()):
+        raise InputError(f"{name} is outside the table's folder. Give it with --system.")
+    return load_system(folder / name)
+
+
 def _predicted(timing: Timing, system: System, models: Graphs) -> Prediction:
     graph = models.get(timing.model)
     device = resolve_name(timing.device, system.devices, f"device of {system.name}:")
-    # On one device there is nothing to search for.
-    whole = Plan([Segment(device, [op.name for op in graph.ops])])
-    run = simulate(graph, system, devices=[device], precision=timing.precision or None, plan=whole)
-    return Prediction(timing, run.latency_ms, run.latency_range_ms, system.devices[device].kind)
+    case = make_case(graph, system, [device], timing.precision or None)
+    # On one device there is no plan to search for, and only the warm inference is asked for.
+    bundle = compile_plan(case.problem, Plan([Segment(device, case.problem.ops)]))
+    latency_ms = case.latency_ms(bundle)
+    low_ms, high_ms, *_ = latency_range(system, case.problem, bundle.placement, latency_ms)
+    return Prediction(timing, latency_ms, (low_ms, high_ms), system.devices[device].kind)

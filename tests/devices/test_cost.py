@@ -46,6 +46,18 @@ def test_only_what_overflows_on_chip_memory_crosses_the_bus():
     assert (small.bus_bytes, large.bus_bytes, large.spill_bytes) == (0, 4 * 2**20, 4 * 2**20)
 
 
+def test_an_lstm_rereads_the_weights_that_do_not_stay_on_chip():
+    def bus_bytes(on_chip_bytes):
+        lstm = problem_of(
+            lambda n, x: n.lstm(x, 256), shape=(11, 1, 256), npu__on_chip_bytes=on_chip_bytes
+        )
+        return cost_of(lstm, "LSTM").bus_bytes
+
+    weight_bytes = bus_bytes(2**23)
+    assert weight_bytes == pytest.approx(2 * 4 * 256 * 512, rel=0.01)
+    assert bus_bytes(2**19) == weight_bytes + 10 * (weight_bytes - 2**19)
+
+
 def test_a_cpu_unfolds_a_convolution_into_a_scratchpad():
     graph = graph_of(lambda net, x: net.conv(net.conv(net.conv(x, 32), 32, 1), 32, 5))
     problem = hetemu.problem(graph, "teaching", "cpu")

@@ -92,6 +92,14 @@ def test_validate_predicts_as_run_does_and_says_why_it_cannot(table, tmp_path):
     assert "1 of 4 rows predicted" in cli("validate", path).out
 
 
+def test_a_row_may_name_a_system_file_beside_the_table_and_no_other(table, tmp_path):
+    (tmp_path / "mine.toml").write_text("like = 'teaching'")
+    rows = [f"{name},npu,int8,squeezenet1_1,1" for name in ("teaching", "mine.toml", "../x.toml")]
+    built_in, beside, outside = hetemu.validate(table(HEADER + "\n".join(rows))).predictions
+    assert beside.predicted_ms == built_in.predicted_ms
+    assert "outside the table's folder" in outside.reason
+
+
 def test_ten_rows_of_another_chip_help_on_networks_that_took_no_part(tmp_path):
     rows = pd.read_csv(MEASURED / "latency.csv").query(
         "system == 'exynos-9820' and device == 'gpu'"
