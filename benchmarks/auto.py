@@ -49,7 +49,7 @@ def against_solver(
     settings = Settings(objective=objective, time_limit_s=limit_s)
     best = improve(problem, validate(problem, plan), settings)
     above = 100 * (hetemu.evaluate(problem, plan, objective) / best.cost - 1)
-    return round(above, 6), best.proved
+    return round(above, 6) + 0.0, best.proved
 
 
 def tables() -> None:
@@ -112,7 +112,9 @@ def speed() -> None:
     def planning_s(problem: hetemu.Problem, repeats: int = 2) -> float:
         return best_s(lambda: hetemu.partition(replace(problem)), repeats)
 
-    verdict("longest planning of a table, in s", max(map(planning_s, small_tables())), most=0.5)
+    # Passes, not repeats in a row, which one busy spell of the machine would all spoil.
+    passes_s = [[planning_s(problem, 1) for problem in small_tables()] for _ in range(3)]
+    verdict("longest planning of a table, in s", np.min(passes_s, axis=0).max(), most=0.5)
     kinds = product(SHAPES, (0, 0.5))
     times_s = {(s, ms): planning_s(hetemu.generate(s, 1_000, launch=ms)) for s, ms in kinds}
     verdict("longest planning of 1,000 ops, in s", max(times_s.values()), most=1)
