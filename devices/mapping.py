@@ -1,6 +1,7 @@
 """A graph as one device would run it: what it refuses, lowers, fuses and demands."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ FREE_WHEN_FUSED = CLAMPS | AFFINE
 
 
 class Model:
-    """A graph at one precision. Ops with one signature are judged and costed once."""
+    """A graph at one precision. Ops with one key are judged and costed once."""
 
     def __init__(self, graph: Graph, precision: Precision | None = None) -> None:
         self.graph = graph
@@ -29,6 +30,8 @@ class Model:
         self.nodes = nodes_of(graph, precision)
         known: dict[str, str] = {}
         self.signatures = [known.setdefault(text := node.signature, text) for node in self.nodes]
+        # The first op on an image pays for packing it, and otherwise shares its twins' primitive.
+        self.keys = list(zip(self.signatures, (node.is_entry for node in self.nodes), strict=True))
 
     @cached_property
     def indices_fit(self) -> bool:
@@ -77,7 +80,7 @@ class Mapping:
         if device.layout.startswith("nhwc") or backend.channels_last:
             for op in model.cancelled_transposes:
                 self.choices[op] = self.choices[op]._replace(demand=NOTHING, node=None)
-        self._heads: dict[tuple[str, str], Demand] = {}
+        self._heads: dict[Hashable, Demand] = {}
         self.groups: dict[tuple[int, ...], Demand] = {}
         if options.fusion:
             nodes = [c.node or node for c, node in zip(self.choices, model.nodes, strict=True)]
@@ -100,10 +103,10 @@ class Mapping:
         return [choice.refusal is None and choice.node is not None for choice in self.choices]
 
     def _choose_all(self, assumed: set[str]) -> list[Choice]:
-        known: dict[str, Choice] = {}
+        known: dict[Hashable, Choice] = {}
         choices = []
         for op, node, key in zip(
-            self.model.graph.ops, self.model.nodes, self.model.signatures, strict=True
+            self.model.graph.ops, self.model.nodes, self.model.keys, strict=True
         ):
             choice = known.get(key) or known.setdefault(key, self._choose(node))
             if op.name in assumed:
@@ -182,7 +185,7 @@ class Mapping:
         alone, last = nodes[group[0]], nodes[group[-1]]
         if last.type in AFFINE or not alone.work.macs:
             return self.choices[group[0]].demand
-        key = self.model.signatures[group[0]], last.type
+        key = self.model.keys[group[0]], last.type
         if key not in self._heads:
             activated = alone._replace(attrs={**alone.attrs, "activation": last.type})
             self._heads[key] = self._demand(activated)

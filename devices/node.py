@@ -48,8 +48,7 @@ class Node(NamedTuple):
     def signature(self) -> str:
         """Equal for ops that one compiled primitive could serve."""
         tensors = [(t.shape, t.dtype, t.constant) for t in (*self.inputs, *self.outputs)]
-        place = self.channel_axis, self.is_entry
-        return f"{self.type} {self.precision} {place} {tensors} {dict(self.attrs)}"
+        return f"{self.type} {self.precision} {self.channel_axis} {tensors} {dict(self.attrs)}"
 
 
 class Storage(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from devices.options import Options
 from devices.system import Device, System
 from emulator.bus import Bus, Link
-from emulator.clock import Clock
+from emulator.clock import Clock, Steps
 from emulator.handles.device import BackendHandle
 from emulator.host import Host
 from emulator.memory.manager import DeviceManager, Pool
@@ -45,6 +45,7 @@ class Chip:
         self.backends = {name: BackendHandle(self, name) for name in specs}
         self.idle_w = sum(spec.power.idle_w for spec in specs.values())
         self._host_free_ms = 0.0
+        self._setup_mj = 0.0
 
     def require_system(self) -> System:
         if self.system is None:
@@ -66,7 +67,13 @@ class Chip:
         for processor in self.processors.values():
             processor.settle()
         working_mj = sum(processor.energy_mj for processor in self.processors.values())
-        return working_mj + self.idle_w * self.clock.elapsed_ms
+        return working_mj + self._setup_mj + self.idle_w * self.clock.elapsed_ms
+
+    def setting_up(self, time_ms: float) -> Steps[None]:
+        """Creating, compiling and loading draw the power of one host core."""
+        yield self.clock.timeout(time_ms)
+        host = self.device(self.require_system().host)
+        self._setup_mj += time_ms * host.power.active_w / host.cores
 
     def set_speed(self, speed: float) -> None:
         for processor in self.processors.values():

@@ -19,7 +19,7 @@ class Host:
 
     def __init__(self, max_active: int, max_queue: int) -> None:
         self.networks: dict[str, Network] = {}
-        self.last_finished = ""
+        self.finished: Counter[str] = Counter()
         self.on_idle: Finish = lambda: None
         self._max_active = max_active
         self._max_queue = max_queue
@@ -30,6 +30,10 @@ class Host:
     @property
     def busy(self) -> bool:
         return self._active > 0
+
+    @property
+    def full(self) -> bool:
+        return self._active >= self._max_active
 
     def adding(self, network: Network, context_cache: str) -> Steps[None]:
         if network.name in self.networks:
@@ -63,7 +67,7 @@ class Host:
 
     def _finish(self, name: str, done: Finish) -> None:
         self._outstanding[name] -= 1
-        self.last_finished = name
+        self.finished[name] += 1
         done()
         self._active -= 1
         self._dispatch()

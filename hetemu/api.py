@@ -6,7 +6,9 @@ the graph as if converted, and `options` holds runtime options and system parame
 names, for a device, a per-op profile whose times take the place of the cost model's.
 """
 
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from devices import catalog
@@ -21,6 +23,7 @@ from hetemu.options import flat_options
 from hetemu.plan_file import load_plan
 from hetemu.profiles.measurement import Profiles
 from hetemu.result import Run
+from opgraph.errors import InputError
 from opgraph.files import PathLike
 from scheduler.plan import Plan
 
@@ -28,6 +31,11 @@ from scheduler.plan import Plan
 def load_system(system: PathLike | System, changes: Mapping[str, Any] | None = None) -> System:
     """A catalog name or a TOML path as a System, with parameters changed: `{"npu.speed": 2}`."""
     return override(catalog.load_system(system), flat_options(changes or {}))
+
+
+def save_system(system: PathLike | System, path: PathLike) -> Path:
+    """A complete TOML file, to edit."""
+    return catalog.save_system(catalog.load_system(system), path)
 
 
 def problem(
@@ -89,6 +97,8 @@ def run_case(
 ) -> Run:
     if plan is None:
         return Run(case, emulate(case.bundle(strategy), case.system, case.options), strategy)
+    if strategy != STRATEGY:
+        raise InputError("A plan takes the place of a strategy. Give one or the other.")
     bundle = compile_plan(case.problem, _given_plan(case, plan))
     return Run(case, emulate(bundle, case.system, case.options))
 
@@ -96,8 +106,10 @@ def run_case(
 def _given_plan(case: Case, plan: Plan | Mapping[str, str] | PathLike) -> Plan:
     if isinstance(plan, Plan):
         return plan
-    if not isinstance(plan, Mapping):
+    if isinstance(plan, str | os.PathLike):
         return load_plan(plan, case.problem)
+    if not isinstance(plan, Mapping):
+        raise InputError(f"A plan is a Plan, a dict or a path, not a {type(plan).__name__}.")
 
     def given(_: Problem) -> Mapping[str, str]:
         return plan

@@ -120,6 +120,10 @@ def make_case(
         chip = override(load_system(SYSTEM if system is None else system), parameters)
         case = Case(loaded, chip, names, parse_precision(precision), runtime, settings, model)
         return replace(case, measurements=measurements_of(loaded, chip, profiles))
+    if system is not None:
+        load_system(system)  # It plays no part, but a mistake in it should not pass unseen.
+    if settings.objective == "energy" and isinstance(loaded, CostTable):
+        raise InputError(f"{loaded.name} says nothing of power, so energy cannot be its objective.")
     if profiles:
         raise InputError(f"{loaded.name} brings its own times, so it takes no profile.")
     if precision or parameters:
@@ -134,6 +138,8 @@ def split_names(names: Names) -> tuple[str, ...] | None:
     """Names as a list, or as text with commas between."""
     if names is None:
         return None
+    if not isinstance(names, Iterable):
+        raise InputError(f"Give names, as a list or with commas between, not {names!r}.")
     listed = names.split(",") if isinstance(names, str) else names
     return tuple(str(name).strip() for name in listed if str(name).strip())
 

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hetemu.views.page import show_count
 from opgraph.graph import Graph
+from opgraph.onnx_split import own_node_names
 from scheduler.plan import Plan
 
 ORT_OPTION = "session.name_based_layer_assignment"
@@ -11,7 +13,9 @@ ORT_PUNCTUATION = frozenset(",;()")
 ORT_MAX_CHARACTERS = 8192
 
 
-def node_lists(graph: Graph, plan: Plan, kinds: Mapping[str, str]) -> dict[str, Any]:
+def node_lists(
+    graph: Graph, plan: Plan, kinds: Mapping[str, str], source: object
+) -> dict[str, Any]:
     """`kinds` says whether each device is an npu, a gpu or a cpu, in order of preference."""
     placement = plan.placement
     # A node that became several ops goes with the last of them.
@@ -20,6 +24,14 @@ def node_lists(graph: Graph, plan: Plan, kinds: Mapping[str, str]) -> dict[str, 
     preferred = next(iter(kinds))
     skipped = [node for node, device in device_of.items() if device != preferred]
     assignment, warnings = _ort_assignment(nodes, kinds, skipped)
+    own = own_node_names(source)
+    if own is None and skipped:
+        warnings.append("No ONNX file was given, so a runtime may know these nodes by other names.")
+    elif own is not None and (nameless := [node for node in skipped if node not in own]):
+        warnings.append(
+            f"The file gives no unique name to {show_count(len(nameless), 'node')}, such as the "
+            f"one called {nameless[0]!r} here, so no runtime can match it. Name its nodes first."
+        )
     return {
         "format": "hetemu-nodes",
         "version": 1,

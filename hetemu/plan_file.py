@@ -26,18 +26,25 @@ class SavedSegment(BaseModel):
 
 
 class SavedPlan(BaseModel):
-    """Only `segments` is required, so that a plan can be written by hand."""
+    """Only `segments` is required, so that a plan can be written by hand.
+
+    `digest` is of the segments as `strategy` made them: an edited plan is no longer credited to it.
+    """
 
     format: Literal["hetemu-plan"] = "hetemu-plan"
     version: Literal[1] = 1
     graph: SavedGraph | None = None
     strategy: str = "given"
+    digest: str = ""
     segments: list[SavedSegment]
 
 
 def save_plan(plan: Plan, problem: Problem, path: PathLike) -> Path:
     segments = [SavedSegment(device=s.device, ops=list(s.ops)) for s in plan.segments]
-    saved = SavedPlan(graph=_describe(problem), strategy=plan.strategy, segments=segments)
+    digest = _digest([segment.model_dump() for segment in segments])
+    saved = SavedPlan(
+        graph=_describe(problem), strategy=plan.strategy, digest=digest, segments=segments
+    )
     return write_atomically(path, saved.model_dump_json(indent=1) + "\n")
 
 
@@ -51,15 +58,27 @@ def load_plan(path: PathLike, problem: Problem) -> Plan:
         )
     try:
         segments = [
-            Segment(resolve_name(segment.device, problem.devices, "device"), segment.ops)
+            Segment(_device(segment.device, problem), segment.ops)
             for segment in saved.segments
             if segment.ops
         ]
-        plan = Plan(segments, saved.strategy)
+        unedited = saved.digest == _digest([segment.model_dump() for segment in saved.segments])
+        plan = Plan(segments, saved.strategy if unedited else "given")
         validate(problem, plan)
     except (InputError, PlanError) as error:
         raise PlanError(f"{path}: {error}") from None
     return plan
+
+
+def _device(name: str, problem: Problem) -> str:
+    try:
+        return resolve_name(name, problem.devices, "device")
+    except InputError as error:
+        raise InputError(f"{error} This run has only {', '.join(problem.devices)}.") from None
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
 def _parse(path: PathLike) -> SavedPlan:
@@ -89,8 +108,7 @@ def _describe(problem: Problem) -> SavedGraph:
             for consumer in tensor.consumers
         }
     )
-    structure = json.dumps([sorted(zip(problem.ops, problem.op_types, strict=True)), edges])
-    digest = hashlib.sha256(structure.encode()).hexdigest()[:16]
+    digest = _digest([sorted(zip(problem.ops, problem.op_types, strict=True)), edges])
     return SavedGraph(name=problem.name, ops=len(problem.ops), digest=digest)
 
 

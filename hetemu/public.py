@@ -1,13 +1,12 @@
 """Every public name. What is not listed here may change in any release."""
 
 from devices.backend import Backend
-from devices.catalog import save_system
 from devices.edges import Allocator
 from devices.problem import Problem
 from devices.problem_file import load_problem, save_problem
 from devices.registry import register_backend
 from devices.system import System
-from hetemu.api import load_system, partition, problem, simulate
+from hetemu.api import load_system, partition, problem, save_system, simulate
 from hetemu.host.calibrate import calibrate_host
 from hetemu.inspection import inspect
 from hetemu.listings import listing

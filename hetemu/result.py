@@ -12,7 +12,6 @@ from emulator.memory.arena import symbol_table
 from emulator.single import Outcome
 from emulator.timing import Span, Timing
 from hetemu.case import Case, Names, StrategyLike, split_names
-from hetemu.node_lists import node_lists
 from hetemu.placement import Baseline, fallbacks, following, runtime_baseline
 from hetemu.plan_file import save_plan
 from hetemu.views import perfetto
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 
     from hetemu.plots.style import Figure
 
-MEMORY_USES = ("weights", "activations", "scratch", "handles", "peak")
+MEMORY_USES = ("weights", "activations", "scratch", "handles", "staging", "peak")
 COUNTS = ("primitive_hits", "primitive_misses", "primitive_blob_hits", "registrations", "wakes")
 
 
@@ -53,6 +52,7 @@ class Run(Shown):
         self.model: str = self.problem.name
         self.system: str | None = case.system.name if case.system else None
         self.title: str = f"{self.model} on {self.system}" if self.system else self.model
+        self.precision: str | None = case.precision or getattr(case.model, "precision", None)
         self.latency_ms: float = outcome.warm.latency_ms
         self.startup_ms: float = outcome.startup_ms
         self.first_run_ms: float = outcome.first.latency_ms
@@ -93,7 +93,7 @@ class Run(Shown):
 
     @property
     def memory_bytes(self) -> dict[str, dict[str, int]]:
-        """Each device's highest use by purpose. `peak` includes the copy held while loading."""
+        """Each device's highest use by purpose. `staging` is the copy held while loading."""
         peaks = self._outcome.trace.peak_bytes
         return {
             device: {use: peaks.get(device, {}).get(use, 0) for use in MEMORY_USES}
@@ -204,11 +204,13 @@ class Run(Shown):
 
     def node_lists(self) -> dict[str, Any]:
         """The file's nodes by device, and as ExecuTorch's skip list and ONNX Runtime's setting."""
+        from hetemu.node_lists import node_lists
+
         graph, system = self._graph, self._case.system
         if graph is None or system is None:
             raise InputError(f"{self.model} has no nodes for a runtime. Save its plan instead.")
         kinds = {name: system.devices[name].kind for name in self.problem.devices}
-        return node_lists(graph, self.plan, kinds)
+        return node_lists(graph, self.plan, kinds, self._case.source)
 
     def save_node_lists(self, path: PathLike) -> Path:
         return write_atomically(path, json.dumps(self.node_lists(), indent=1) + "\n")
@@ -232,6 +234,7 @@ class Run(Shown):
             "version": 1,
             "model": self.model,
             "system": self.system,
+            "precision": self.precision,
             "strategy": self.plan.strategy,
             "strategy_note": self.plan.note,
             "latency_ms": self.latency_ms,

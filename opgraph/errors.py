@@ -45,7 +45,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 def resolve_name(name: str, known: Iterable[str], what: str) -> str:
     """The known spelling of `name`, whatever its letter case."""
-    choices = list(known)
+    name, choices = str(name), list(known)
     if name in choices:
         return name
     for choice in choices:

@@ -1,6 +1,7 @@
 """One runnable ONNX file for each group of ops, to try a Plan in a real runtime."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,10 +36,27 @@ def split_onnx(
     splitter = _Splitter(*_open(source), graph)
     members = splitter.assign(groups)
     digits = len(str(len(groups) - 1))
-    return [
+    earlier = {file for file in Path(folder).glob("segment_*.onnx") if file.stem[8:].isdigit()}
+    if isinstance(source, str | os.PathLike) and any(f.samefile(source) for f in earlier):
+        raise InputError(f"The segments would replace {source} itself. Choose another folder.")
+    written = [
         write_atomically(Path(folder) / f"segment_{number:0{digits}}.onnx", content)
         for number, content in splitter.files(members)
     ]
+    # Segments of an earlier plan would be taken for a part of this one.
+    for file in earlier.difference(written):
+        file.unlink()
+    return written
+
+
+def own_node_names(source: object) -> set[str] | None:
+    """The names that an ONNX file itself gives its nodes; None for any other source."""
+    if isinstance(source, str | os.PathLike) and Path(source).is_file():
+        source = parse_structure(Path(source)) if format_of(Path(source)) == "onnx" else None
+    if not isinstance(source, onnx.ModelProto):
+        return None
+    counts = Counter(node.name for node in source.graph.node)
+    return {name for name, count in counts.items() if count == 1}
 
 
 def _open(source: object) -> tuple[onnx.ModelProto, Path | None]:

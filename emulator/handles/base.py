@@ -95,7 +95,7 @@ class Handle:
     def _taking(self, time_ms: float, size_bytes: float) -> Steps[None]:
         self.manager.allocate("handles", int(size_bytes))
         self._held_bytes += int(size_bytes)
-        yield self.chip.clock.timeout(time_ms)
+        yield from self.chip.setting_up(time_ms)
 
     def _setting_up(self) -> Steps[None]:
         """Hook: pay for the handle. If this fails, `_give_back` undoes it."""

@@ -180,7 +180,7 @@ class GraphHandle(Handle):
 
     def _spending(self, name: str, time_ms: float, **args: object) -> Steps[None]:
         start_ms = self.chip.clock.elapsed_ms
-        yield self.chip.clock.timeout(time_ms)
+        yield from self.chip.setting_up(time_ms)
         lane = f"{self.device_name} runtime"
         self.chip.trace.note(lane, name, start_ms, self.chip.clock.elapsed_ms, **args)
 

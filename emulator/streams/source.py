@@ -62,21 +62,28 @@ class Source:
         key = self._key_of(
             Request(demand.name, now_ms, demand.priority, now_ms + demand.deadline_ms)
         )
-        serve, done = partial(self._start, number, key), partial(self._complete, number)
-        accepted = self._chip.host.submit(demand.name, key, serve, done)
+        host = self._chip.host
+        serve = partial(self._start, number, key, dict(host.finished) if host.full else None)
+        accepted = host.submit(demand.name, key, serve, partial(self._complete, number))
         # A refused loop has no completion to go on from, so it tries again a little later.
         if not accepted and demand.back_to_back and now_ms + demand.service_ms < demand.stop_ms:
             self._clock.after(demand.service_ms, self._submit)
 
-    def _start(self, number: int, key: Any, finish: Finish) -> None:
+    def _start(self, number: int, key: Any, before: dict[str, int] | None, finish: Finish) -> None:
         now_ms = self.log.start_ms[number] = self._clock.now
-        if now_ms > self.log.arrival_ms[number]:
-            behind = self._chip.host.last_finished
-            self.account.waits_ms["host queue", behind] += now_ms - self.log.arrival_ms[number]
+        if before is not None and now_ms > self.log.arrival_ms[number]:
+            self._blame(now_ms - self.log.arrival_ms[number], before)
         if self._waiting_for_start_up is None:
             self.server.serve(number, key, finish)
         else:
             self._waiting_for_start_up.append((number, key, finish))
+
+    def _blame(self, wait_ms: float, before: dict[str, int]) -> None:
+        """A wait in the host queue is shared among the requests that finished during it."""
+        ahead = {name: n - before.get(name, 0) for name, n in self._chip.host.finished.items()}
+        each_ms = wait_ms / sum(ahead.values())
+        for name, count in ahead.items():
+            self.account.waits_ms["host queue", name] += count * each_ms
 
     def _complete(self, number: int) -> None:
         now_ms = self.log.end_ms[number] = self._clock.now

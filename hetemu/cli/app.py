@@ -1,5 +1,6 @@
 """The `hetemu` command."""
 
+import io
 import sys
 
 import typer
@@ -20,9 +21,12 @@ for commands in (running, studying, batches, playing, fidelity, listing):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Output redirected on Windows is in a code page that lacks many characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
-    except Error as error:
+    except (Error, OSError) as error:
         from hetemu.views.page import printable
 
         lines = map(printable, str(error).splitlines())

@@ -1,8 +1,9 @@
 """The flags that commands share, and how they print."""
 
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeAlias
 
 import typer
@@ -110,6 +111,16 @@ def _whole(text: str, flag: str, name: str) -> int:
         return int(text)
     except ValueError:
         raise InputError(f"{flag} {name}: {text!r} is not a whole number.") from None
+
+
+def refuse_overwriting(inputs: Iterable[str | None], outputs: Mapping[str, str | None]) -> None:
+    """No flag may write over a file that the command reads, or that another flag writes."""
+    taken = {os.path.realpath(path): "is read" for path in inputs if path and os.path.isfile(path)}  # noqa: PTH113
+    for flag, path in outputs.items():
+        if path and (use := taken.get(os.path.realpath(path))):
+            raise InputError(f"{flag} would replace {path}, which {use}. Choose another name.")
+        if path:
+            taken[os.path.realpath(path)] = f"{flag} writes"
 
 
 def show(result: Result, as_json: bool, saved: Mapping[str, str | None] | None = None) -> None:

@@ -31,6 +31,9 @@ def play(
     as_json: common.JsonFlag = False,
 ) -> None:
     """Play a scenario: several models share a chip over time."""
+    common.refuse_overwriting(
+        [scenario, system], {"--plot": plot, "--gantt": gantt, "--trace": trace}
+    )
     window = _window(window_s) if window_s else None
     given = {"duration_s": duration_s, "seed": seed}
     changes = {key: value for key, value in given.items() if value is not None}

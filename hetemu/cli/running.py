@@ -54,6 +54,10 @@ def run(
         "--save-segments": save_segments,
         "--report": report,
     }
+    profiles = common.profiles_of(profile)
+    common.refuse_overwriting(
+        [model, system, *(profiles or {}).values()], {"--plot": plot, **files}
+    )
     if system and system.strip().casefold() == "all":
         _refuse_for_all_systems({"--plan": plan, "--profile": profile, **files})
         chips = hetemu.survey(model, None, strategy, devices, precision, options=options, **sizes)
@@ -63,7 +67,7 @@ def run(
         return
     result = hetemu.simulate(
         model, system, strategy, devices, precision, plan=plan, options=options,
-        profiles=common.profiles_of(profile), **sizes,
+        profiles=profiles, **sizes,
     )  # fmt: skip
     common.show(result, as_json, _save(result, {"--plot": plot, **files}))
 

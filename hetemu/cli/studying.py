@@ -69,6 +69,7 @@ def explain(
 ) -> None:
     """Say what falls off the NPU, where the time goes, and what would help."""
     options, sizes = common.options_of(set_), common.sizes_of(shape, dim)
+    common.refuse_overwriting([model, system], {"--plot": plot, "--report": report})
     result = hetemu.explain(model, system, strategy, devices, precision, options=options, **sizes)
     if plot:
         result.roofline().save(plot)

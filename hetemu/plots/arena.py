@@ -16,10 +16,13 @@ def plot_arenas(timing: Timing, arenas: dict[int, Arena], planner: str) -> Figur
     steps_ms = _step_times_ms(timing)
     for axes, (device, arena) in zip(all_axes, arenas.items(), strict=False):
         _draw(axes, arena, steps_ms, device_colours(devices)[devices[device]])
+        segments = sum(job.device == device for job in timing.bundle.jobs)
+        shares = segments == 1 or timing.bundle.problem.executor == "linear"
+        apart = "" if shares else "; only executor=linear reuses it across segments"
         set_title(
             axes,
             f"{devices[device]}: {planner} takes {show_bytes(arena.size_bytes)}; at most "
-            f"{show_bytes(arena.live_bytes)} is alive at once (dashed)",
+            f"{show_bytes(arena.live_bytes)} is alive at once (dashed){apart}",
         )
     all_axes[-1].set(xlabel="time (ms)", xlim=(0, timing.latency_ms or 1))
     return figure

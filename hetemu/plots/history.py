@@ -32,7 +32,7 @@ def plot_history(title: str, player: Player) -> Figure:
     at_ms, power_w, speeds, temperatures_c = np.array(player.governor.samples).T
     heat.plot(at_ms / 1000, temperatures_c, color=OVERHEAD)
     heat.set_ylabel("estimated\ntemp. (°C)")
-    power.step(at_ms[1:] / 1000, power_w[1:], where="pre", color=OVERHEAD, linewidth=1)
+    power.stairs(power_w[1:], at_ms / 1000, baseline=None, color=OVERHEAD, linewidth=1)
     power.set(ylabel="estimated\npower (W)", ylim=(0, 1.15 * max(power_w.max(), 0.01)))
     clock.step(at_ms / 1000, speeds, where="pre", color=OVERHEAD)
     clock.set(ylabel="clock", ylim=(0, 1.1), xlabel="time (s)", xlim=(0, player.end_ms / 1000))

@@ -154,7 +154,10 @@ class Playback(Shown):
             first_ms = arrivals_ms[0] if len(arrivals_ms) else 0.0
             later_ms = arrivals_ms[requests:][arrivals_ms[requests:] > first_ms]
             return float(first_ms), float(later_ms[0] if len(later_ms) else self._player.end_ms)
-        start_ms, end_ms = (1000 * float(at_s) for at_s in window_s)
+        try:
+            start_ms, end_ms = (1000 * float(at_s) for at_s in window_s)
+        except (TypeError, ValueError):
+            raise InputError(f"A window is two times in seconds, not {window_s!r}.") from None
         if not 0 <= start_ms < min(end_ms, self._player.end_ms) or not np.isfinite(end_ms):
             raise InputError(
                 f"The window {window_s} must be a start and a later end, in seconds, and start "

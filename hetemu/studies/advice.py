@@ -29,7 +29,10 @@ SWITCHES = {
 
 
 class Advice(NamedTuple):
-    """One change, the flag that makes it, and how much it takes off the latency or the start-up."""
+    """One change, the flag that makes it, and how much it takes off the latency or the start-up.
+
+    One that is `in_use` is part of the run already, and its gain is over what a runtime would do.
+    """
 
     change: str
     flag: str
@@ -37,6 +40,7 @@ class Advice(NamedTuple):
     before_ms: float
     gain_ms: float
     within_error: bool
+    in_use: bool = False
 
 
 def advise(case: Case, strategy: StrategyLike, run: Run) -> list[Advice]:
@@ -76,7 +80,9 @@ def _better_split(case: Case, run: Run) -> list[Advice]:
         won_ms = max(0.0, round(before_ms - run.latency_ms, 9))
     else:
         return []
-    return [_latency(run, f"Split by auto, not by {name}", "--strategy auto", before_ms, won_ms)]
+    change = f"Split by auto, not {'as given' if name == 'given' else f'by {name}'}"
+    advice = _latency(run, change, "--strategy auto", before_ms, won_ms)
+    return [advice._replace(in_use=run.plan.strategy == "auto")]
 
 
 def _warm_cache(case: Case, run: Run) -> list[Advice]:

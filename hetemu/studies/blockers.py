@@ -10,12 +10,16 @@ from hetemu.case import Case, StrategyLike
 from hetemu.placement import runtime_baseline
 from hetemu.result import Run
 from opgraph.errors import DeviceError, PlanError
+from opgraph.graph import Graph
 
 MAX_WORDINGS = 3
 
 
 class Blocker(NamedTuple):
-    """Ops that one rule refuses. Fixing it recovers time under this strategy and the runtime's."""
+    """Ops that one rule refuses. Fixing it recovers time under this strategy and the runtime's.
+
+    `guessed` says that the ops' time on the device is unknown, and so is what they would recover.
+    """
 
     ops: list[str]
     types: list[str]
@@ -23,6 +27,7 @@ class Blocker(NamedTuple):
     reason: str
     recoverable_ms: float
     runtime_recoverable_ms: float | None
+    guessed: bool
 
 
 def find_blockers(case: Case, strategy: StrategyLike, run: Run) -> list[Blocker]:
@@ -47,7 +52,9 @@ def blocker(case: Case, strategy: StrategyLike, run: Run, ops: Collection[int]) 
         recovered_ms = gain_ms(run.latency_ms, fixed, strategy)
         if run.baseline and (after := runtime_baseline(fixed)):
             runtime_ms = max(0.0, run.baseline.latency_ms - after.latency_ms)
-    return Blocker(names, types, problem.devices[0], reason, recovered_ms, runtime_ms)
+    graph = case.model
+    guessed = not isinstance(graph, Graph) or any(graph.ops[op].work.guessed for op in ops)
+    return Blocker(names, types, problem.devices[0], reason, recovered_ms, runtime_ms, guessed)
 
 
 def gain_ms(before_ms: float, case: Case, strategy: StrategyLike) -> float:

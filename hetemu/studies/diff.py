@@ -37,6 +37,7 @@ class _Facts(BaseModel):
 
     model: str
     system: str | None
+    precision: str | None
     strategy: str
     latency_ms: float
     latency_range_ms: tuple[float, float]
@@ -50,7 +51,8 @@ class _Facts(BaseModel):
 
     @property
     def title(self) -> str:
-        return f"{self.model}{f' on {self.system}' if self.system else ''}, by {self.strategy}"
+        where = f" at {self.precision} on {self.system}" if self.system else ""
+        return f"{self.model}{where}, by {self.strategy}"
 
     @property
     def placement(self) -> dict[str, str]:
@@ -176,7 +178,7 @@ def diff(
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
 ) -> Difference:
-    """Each side is a Run, a file that `run --json` wrote, or a model to simulate with the rest."""
+    """Each side is a Run, its JSON as a file or a dict, or a model to simulate with the rest."""
 
     def side(given: Any) -> Run | _Facts:
         if isinstance(given, Run):
@@ -190,9 +192,8 @@ def diff(
 
 def _saved(given: Any) -> _Facts | None:
     """None for anything but a saved result, such as a cost table, which is JSON too."""
-    if not isinstance(given, str | Path) or Path(given).suffix.casefold() != ".json":
-        return None
-    content = read_json(given)
+    is_file = isinstance(given, str | Path) and Path(given).suffix.casefold() == ".json"
+    content, given = (read_json(given), given) if is_file else (given, "The dict")
     if not isinstance(content, dict) or "latency_ms" not in content:
         return None
     try:

@@ -143,6 +143,8 @@ def _steps(timing: Timing) -> list[dict[str, Any]]:
     bundle, steps = timing.bundle, []
     for step in timing.critical_path():
         if isinstance(step, Crossing):
+            if not step.time_ms:
+                continue
             kind, place = "crossing", bundle.link_name(step)
             names = [bundle.problem.tensors[step.tensor].name]
             start_ms, end_ms = timing.departures_ms[step.number], timing.arrival_ms(step)

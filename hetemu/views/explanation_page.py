@@ -69,12 +69,12 @@ def say_where_time_goes(page: Page, explanation: "Explanation") -> None:
 
 def say_advice(page: Page, explanation: "Explanation") -> None:
     page.say("What else would help", "answer")
-    useful = [item for item in explanation.advice if item["gain_ms"] > 0]
+    gains = [item for item in explanation.advice if item["gain_ms"] > 0]
+    useful = [item for item in gains if not item["in_use"]]
     for number, item in enumerate(useful, 1):
-        figure = " of start-up" if item["figure"] == "startup_ms" else ""
-        doubt = ", less than the model's error" if item["within_error"] else ""
-        gain = _gain(item["gain_ms"], item["before_ms"])
-        page.say(f"{number}. {item['change']}: saves {gain}{figure}{doubt}. {item['flag']}")
+        page.say(f"{number}. {item['change']}: saves {_saving(item)}. {item['flag']}")
+    for item in (item for item in gains if item["in_use"]):
+        page.say(f"Already counted above: {item['change'].lower()}, saves {_saving(item)}.")
     if idle := [item["change"] for item in explanation.advice if item["gain_ms"] <= 0]:
         page.say(f"No gain: {'; '.join(change[0].lower() + change[1:] for change in idle)}.")
     if any(item["flag"].startswith("--precision") for item in useful):
@@ -88,7 +88,13 @@ def _recovery(explanation: "Explanation", blocker: Mapping[str, Any]) -> str:
     if run.baseline and runtime_ms is not None and run.baseline.strategy != run.plan.strategy:
         strategy, before_ms = run.baseline
         text += f"; under {strategy}, {_gain(runtime_ms, before_ms)}"
-    return f"{text}."
+    return f"{text}{', at a guess' if blocker['guessed'] else ''}."
+
+
+def _saving(item: Mapping[str, Any]) -> str:
+    figure = " of start-up" if item["figure"] == "startup_ms" else ""
+    doubt = ", less than the model's error" if item["within_error"] else ""
+    return f"{_gain(item['gain_ms'], item['before_ms'])}{figure}{doubt}"
 
 
 def _gain(gain_ms: float, before_ms: float) -> str:

@@ -219,3 +219,20 @@ def test_a_busy_handle_is_waited_for():
     one = hetemu.simulate(convs(16), "teaching", devices="npu", options=options)
     # The backend and device are made once, the contexts in turn, the graphs side by side.
     assert both.startup_ms == pytest.approx(one.startup_ms + 50)
+
+
+def test_qnn_08_memory_that_cannot_be_shared_is_still_copied():
+    options = {"shared_buffers": True}
+    run = hetemu.simulate(convs(16), "coral-dev-board", "armnn", "npu", "int8", options=options)
+    assert [run.counts[name] for name in ("registrations", "imports", "copies")] == [0, 0, 2]
+
+
+def test_qnn_10_an_op_too_large_for_on_chip_memory_fails_to_finalize_and_leaves_no_binary():
+    chip = hetemu.Chip("teaching", {"npu.on_chip_bytes": 1000, "check_on_chip": False})
+    with chip.backend("npu") as backend, backend.device() as device, device.context() as context:
+        with pytest.raises(hetemu.DeviceError, match=r"Cannot finalize.*on-chip memory"):
+            context.graph(convs(512, 512))
+        with pytest.raises(hetemu.DeviceError, match="no finalized graph"):
+            context.export()
+    assert chip.open_handles == 0
+    assert chip.memory_bytes["npu"] == {"weights": 0, "scratch": 0, "handles": 0}

@@ -99,3 +99,27 @@ def test_onednn_22_a_failed_build_leaves_no_entry():
 def test_onednn_23_only_a_gpu_loads_blobs_and_memory_beats_the_blob():
     assert counts(convs(16, 16), "cpu", context_cache="warm") == (1, 1, 0)
     assert counts(convs(16, 16), "gpu", context_cache="warm") == (0, 1, 1)
+
+
+def test_onednn_24_a_scratchpad_lives_until_its_last_handle_is_released():
+    chip = hetemu.Chip("teaching")
+    with cpu_context(chip) as context:
+        first = context.graph(convs(16))
+        held_bytes = chip.memory_bytes["cpu"]["scratch"]
+        second = context.graph(convs(16), name="second")
+        assert chip.memory_bytes["cpu"]["scratch"] == held_bytes > 0
+        first.release()
+        assert chip.memory_bytes["cpu"]["scratch"] == held_bytes
+        second.release()
+        assert chip.memory_bytes["cpu"]["scratch"] == 0
+
+
+def test_onednn_24_in_user_mode_one_buffer_serves_every_primitive():
+    def scratch_bytes(graph, mode):
+        run = hetemu.simulate(graph, "teaching", devices="cpu", options={"scratchpad": mode})
+        return run.memory_bytes["cpu"]["scratch"]
+
+    # Each unfolds 3 x 3 taps of 16 channels of 16 x 16 floats; a handle holds a little besides.
+    one_bytes, graph = 9 * 16**3 * 4, convs(16, 16, 16)
+    assert scratch_bytes(graph, "user") == pytest.approx(one_bytes, rel=0.03)
+    assert scratch_bytes(graph, "library") - scratch_bytes(graph, "user") == 2 * one_bytes

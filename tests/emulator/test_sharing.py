@@ -87,3 +87,21 @@ def test_the_governor_steps_down_at_its_trip_points_and_up_with_hysteresis():
     assert list(before_step.temperature_c) == pytest.approx([35, 37, 34, 32], abs=0.3)
     latencies_ms = playback.requests.latency_ms
     assert latencies_ms.iloc[-2] / latencies_ms.iloc[1] == pytest.approx(2, rel=0.1)
+
+
+def test_a_wait_in_the_host_queue_is_shared_among_those_that_went_before():
+    streams = [{"name": name, "model": HEAVY, "devices": "cpu", "rate_hz": 1} for name in "abc"]
+    waits = play(streams, max_active=1).streams["c"]["waits"]
+    alone_ms = hetemu.simulate(HEAVY, "teaching", devices="cpu").latency_ms
+    assert {w["behind"]: w["mean_ms"] for w in waits} == pytest.approx(
+        {"a": alone_ms, "b": alone_ms}
+    )
+
+
+def test_a_cold_start_draws_the_power_of_one_host_core():
+    stream = {"name": "s", "model": HEAVY, "devices": "npu", "rate_hz": 1, "start_s": 1}
+    scenario = {"system": "teaching", "duration_s": 2, "stream": [stream]}
+    cold, warm = (hetemu.play(scenario, cold_start=cold) for cold in (True, False))
+    cpu = hetemu.load_system("teaching").devices["cpu"]
+    core_j = warm.startup_ms / 1000 * cpu.power.active_w / cpu.cores
+    assert cold.energy_j - warm.energy_j == pytest.approx(core_j)

@@ -3,6 +3,7 @@ import pytest
 import hetemu
 from tests.emulator.support import DATA, convs, dense
 from tests.hetemu.support import cli_json
+from tests.opgraph.support import model
 
 
 def two_blockers():
@@ -102,3 +103,10 @@ def test_no_kernel_lies_above_its_roof():
     dots = axes.collections[0].get_offsets()
     assert len(dots) == 53
     assert all(speed <= min(5000, roof[0] / across[0] * work) * 1.001 for work, speed in dots)
+
+
+def test_the_gain_of_a_custom_op_is_a_guess_but_not_nothing():
+    text = """net (float[1,32,64,64] x) => (float[1,32,64,64] y) <float[1,32,64,64] b> {
+        a = Conv(x, w)  b = acme.Blur(a)  y = Conv(b, w) }"""
+    (blocker,) = hetemu.explain(model(text, w=(32, 32, 1, 1)), "teaching", "armnn").blockers
+    assert blocker["guessed"] and blocker["recoverable_ms"] > 0

@@ -70,3 +70,28 @@ def test_a_name_that_onnx_runtime_cannot_take_is_reported():
     lists = hetemu.simulate(graph, plan=one_by_one(graph, "npu", "cpu")).node_lists()
     assert lists["onnxruntime"][ORT_OPTION] == ""
     assert "'f(x)'" in lists["warnings"][0]
+
+
+def test_segments_of_an_earlier_plan_do_not_stay_but_other_files_do(tmp_path):
+    model = saved(small_cnn(), tmp_path / "segment_of_mine.onnx")
+    cli("run", model, *SPLIT, "--save-segments", tmp_path)
+    cli("run", model, "--devices", "cpu", "--save-segments", tmp_path)
+    assert sorted(file.stem for file in tmp_path.iterdir()) == ["segment_0", "segment_of_mine"]
+    assert cli("run", tmp_path / "segment_0.onnx", "--save-segments", tmp_path).code == 2
+
+
+def test_a_node_without_a_name_in_the_file_is_reported():
+    proto, options = small_cnn(), {"npu.unsupported_ops": "Sigmoid"}
+    assert hetemu.simulate(proto, None, "armnn", options=options).node_lists()["warnings"] == []
+    proto.graph.node[3].name = ""
+    (warning,) = hetemu.simulate(proto, None, "armnn", options=options).node_lists()["warnings"]
+    assert "'Sigmoid_3'" in warning
+
+
+def test_no_output_replaces_the_model_or_another_output(tmp_path):
+    model, other = saved(small_cnn(), tmp_path / "cnn.onnx"), tmp_path / "out.json"
+    content = model.read_bytes()
+    assert "which is read" in cli("run", model, "--save-plan", model).err
+    assert "which is read" in cli("explain", model, "--report", model).err
+    assert "--trace writes" in cli("run", model, "--trace", other, "--save-plan", other).err
+    assert model.read_bytes() == content and not other.exists()

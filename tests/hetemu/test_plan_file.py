@@ -47,3 +47,15 @@ def test_a_damaged_plan_is_refused_or_still_valid(tmp_path):
         path.write_text(text)
         with suppress(hetemu.Error):
             assert hetemu.simulate(problem, plan=path).latency_ms == 80
+
+
+def test_an_edited_plan_is_not_credited_to_its_strategy(tmp_path):
+    table = {"devices": ["P1", "P2"], "tasks": {"A": [1, 2]}, "edges": []}
+    path = hetemu.simulate(table).save_plan(tmp_path / "plan.json")
+    assert hetemu.simulate(table, plan=path).plan.strategy == "auto"
+    path.write_text(path.read_text().replace("P1", "P2"))
+    edited = hetemu.simulate(table, plan=path)
+    assert edited.plan.strategy == "given"
+    assert hetemu.explain(edited).advice[0]["gain_ms"] == 1
+    with pytest.raises(hetemu.InputError, match="one or the other"):
+        hetemu.simulate(table, strategy="heft", plan=path)

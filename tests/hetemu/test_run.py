@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -181,3 +182,25 @@ print(sorted({"numpy", "onnx", "pandas", "matplotlib", "pydantic", "simpy"} & se
 def test_a_users_scheduler_py_is_named_as_the_culprit(tmp_path):
     (tmp_path / "scheduler.py").write_text("")
     assert "scheduler.py hides hetemu's own package" in python("import hetemu", tmp_path).stderr
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: hetemu.simulate(TABLE, plan=3),
+        lambda: hetemu.simulate(TABLE, devices=0),
+        lambda: hetemu.simulate(TABLE, "no-such-chip"),
+        lambda: hetemu.simulate(TABLE, options={"objective": "energy"}),
+        lambda: hetemu.compare(TABLE, ["heft", "cpop"]),
+        lambda: hetemu.Chip().backend(0),
+    ],
+)
+def test_an_argument_that_cannot_be_meant_is_refused(mistake):
+    with pytest.raises(hetemu.InputError):
+        mistake()
+
+
+def test_output_in_a_narrow_code_page_is_escaped():
+    command = [sys.executable, "-m", "hetemu", "play", "two-cameras", "--duration-s", "0.1"]
+    out = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"\xb0C" in out
