@@ -11,7 +11,7 @@ import numpy as np
 from devices.problem import Floats, Problem
 from hetemu.studies.batch.job import COST_OF, Row
 from hetemu.studies.suites import Instance
-from hetemu.views.csv_file import save_csv
+from hetemu.views.csv_export import save_csv
 from hetemu.views.page import Page, Shown, show_count, show_ms
 from opgraph.errors import InputError, resolve_name
 from opgraph.files import PathLike

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hetemu.case import Case
 from hetemu.studies.batch.job import COST_OF, FIGURES, Row
-from hetemu.views.csv_file import save_csv
+from hetemu.views.csv_export import save_csv
 from hetemu.views.page import Page, Shown, show_bytes, show_count, show_ms, show_number
 from opgraph.errors import InputError, resolve_name
 from opgraph.files import PathLike
