@@ -177,9 +177,6 @@ def _warnings(model: Model, names: Sequence[str], mappings: Sequence[Mapping]) -
             if precision not in (asked, None):
                 yield f"{name} runs {asked} as {precision}."
         yield from _unknown_op_types(model, name, mapping.device)
-    guessed = sorted({node.type for node in model.nodes if node.work.guessed})
-    if guessed:
-        yield f"The time of {', '.join(guessed)} is a guess from the size of its tensors."
 
 
 def _unknown_op_types(model: Model, name: str, device: Device) -> Iterator[str]:

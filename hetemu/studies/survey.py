@@ -9,7 +9,7 @@ from hetemu.api import simulate
 from hetemu.case import Names, StrategyLike, SystemLike
 from hetemu.defaults import STRATEGY
 from hetemu.result import Run
-from hetemu.views.page import Page, Shown, show_ms, show_range_ms
+from hetemu.views.page import Page, Shown, show_number
 from opgraph.errors import Error, InputError
 from opgraph.graph import Graph
 from opgraph.load import load
@@ -58,18 +58,9 @@ class Survey(Shown):
 
     def page(self) -> Page:
         page = Page()
-        page.say(f"{self._graph.name}: chips by latency", "title")
-        rows = [
-            [
-                row["system"],
-                show_ms(row["latency_ms"]),
-                show_range_ms(*row["latency_range_ms"]) + " *"[not row["latency_range_validated"]],
-                ", ".join(f"{device} {kind}" for device, kind in row["devices"].items()),
-                f"{row['fallback_ops']:,}",
-            ]
-            for row in self._rows
-        ]
-        page.table(["system", "latency", "8 times in 10", "runs on", "fell back"], rows, "lrrlr")
+        page.say(f"{self._graph.name}: chips by latency, in milliseconds", "title")
+        header = ["system", "latency", "8 times in 10", "runs on", "fell back"]
+        page.table(header, list(map(_cells, self._rows)), "lrrlr")
         if not all(row["latency_range_validated"] for row in self._rows):
             page.say("* Not validated: the plan mixes devices, or rests on estimates.", "note")
         for name, reason in self.failures.items():
@@ -120,3 +111,15 @@ def _row(run: Run) -> dict[str, Any]:
         "fallback_ops": sum(len(group["ops"]) for group in run.fallbacks),
         **{key: facts[key] for key in ("startup_ms", "energy_mj", "estimates", "warnings")},
     }
+
+
+def _cells(row: Mapping[str, Any]) -> list[str]:
+    spread = " to ".join(map(show_number, row["latency_range_ms"]))
+    (first, precision), *others = row["devices"].items() or [("nothing", "")]
+    return [
+        row["system"],
+        show_number(row["latency_ms"]),
+        spread if row["latency_range_validated"] else f"* {spread}",
+        "+".join(row["devices"]) if others else f"{first} {precision}",
+        f"{row['fallback_ops']:,}",
+    ]
