@@ -1,0 +1,82 @@
+"""Names, signatures, flags and stored files are promises.
+
+`python -m tests.test_public_api` rewrites the pinned list. Its diff should only ever add.
+"""
+
+import dataclasses
+import inspect
+from pathlib import Path
+
+import pydantic
+import typer
+
+import hetemu
+from hetemu.cli.app import app
+from tests.emulator.support import DATA
+
+PINNED = Path(__file__).parent / "public-api.txt"
+BUILT_BY_USERS = ("Builder", "Chip", "Plan", "Segment")
+
+
+def signature(function):
+    """Without annotations, which may be worded differently and mean the same."""
+    full = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty) for p in full.parameters.values() if p.name != "self"]
+    return str(full.replace(parameters=bare, return_annotation=full.empty))
+
+
+def members(name, cls):
+    if issubclass(cls, pydantic.BaseModel):
+        yield from (f"{name}.{field}" for field in cls.model_fields)
+        return
+    yield name + (signature(cls) if name in BUILT_BY_USERS else "")
+    fields = (
+        [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
+    )
+    for key in sorted({*vars(cls), *fields} - {"page"}):
+        if not key.startswith("_"):
+            member = vars(cls).get(key)
+            yield f"{name}.{key}{signature(member) if inspect.isfunction(member) else ''}"
+
+
+def surface():
+    for name in sorted(hetemu.__all__):
+        found = getattr(hetemu, name)
+        yield from members(name, found) if inspect.isclass(found) else [name + signature(found)]
+    for name, command in sorted(typer.main.get_command(app).commands.items()):
+        flags = [flag for parameter in command.params for flag in parameter.opts if flag[0] == "-"]
+        yield f"hetemu {name} {' '.join(sorted(flags))}"
+    yield from (f"--set {name}" for name in sorted(hetemu.listing("options").names))
+
+
+def test_the_public_surface_is_the_pinned_one():
+    assert list(surface()) == PINNED.read_text(encoding="utf-8").splitlines()
+
+
+class TestFilesOfVersion1:
+    folder = DATA / "stored" / "1"
+    table = DATA / "topcuoglu2002.json"
+
+    def test_plan(self):
+        assert hetemu.simulate(self.table, plan=self.folder / "plan.json").latency_ms == 80
+
+    def test_problem(self):
+        problem = hetemu.load_problem(self.folder / "problem.json")
+        assert hetemu.simulate(problem, strategy="heft").latency_ms == 80
+
+    def test_result(self):
+        run = hetemu.simulate(self.table, strategy="cpop")
+        assert hetemu.diff(self.folder / "run.json", run).change_ms == 86 - 80
+
+    def test_system(self):
+        system = hetemu.load_system(self.folder / "system.toml")
+        assert system.devices["npu"].rates["fp16"].matrix_gmac_s == 5000
+        assert hetemu.simulate("resnet18", system).plan.segments[0].device == "npu"
+
+    def test_scenario(self):
+        streams = hetemu.play(self.folder / "scenario.toml").streams
+        assert streams["camera"]["completed"] == streams["tags"]["submitted"] == 30
+
+
+if __name__ == "__main__":
+    PINNED.write_text("".join(f"{line}\n" for line in surface()), encoding="utf-8")
