@@ -30,7 +30,7 @@ def with_random_weights(name: str) -> onnx.ModelProto:
 
 
 def time_all(timers: list[Timer]) -> None:
-    for _ in range(3):
+    for _ in range(6):  # twelve rounds in all, as many chances of a lull as each layer gets
         for timer in timers:
             timer.run()
 

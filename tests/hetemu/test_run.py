@@ -200,7 +200,8 @@ def test_an_argument_that_cannot_be_meant_is_refused(mistake):
         mistake()
 
 
-def test_output_in_a_narrow_code_page_is_escaped():
-    command = [sys.executable, "-m", "hetemu", "play", "two-cameras", "--duration-s", "0.1"]
+def test_output_in_a_narrow_code_page_is_escaped(tmp_path):
+    (tmp_path / "25°C.json").write_text('{"devices": ["P"], "tasks": {"A": [1]}, "edges": []}')
+    command = [sys.executable, "-m", "hetemu", "inspect", tmp_path / "25°C.json"]
     out = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert rb"\xb0C" in out
