@@ -29,7 +29,7 @@ def test_node_models_have_their_shapes_and_none_is_silently_free(monkeypatch):
     for slow in ("lppool", "maxpool"):
         monkeypatch.setitem(sys.modules, f"{collect_testcases.__module__}.{slow}", ModuleType(slow))
     with warnings.catch_warnings(action="ignore"):
-        cases = [case for case in collect_testcases() if len(case.model.graph.node) == 1]
+        cases = [case for case in collect_testcases(None) if len(case.model.graph.node) == 1]
     by_type = {}
     for case in cases:
         inputs, outputs = case.data_sets[0]
