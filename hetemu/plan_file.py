@@ -87,7 +87,7 @@ def _parse(path: PathLike) -> SavedPlan:
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"])) or "the top"
-        if place == "version":
+        if place == "version" and isinstance(fault["input"], int):
             raise InputError(
                 f"{path} has format version {fault['input']!r}, and this hetemu reads version 1. "
                 "Upgrade hetemu."

@@ -82,7 +82,8 @@ class Inference:
 
 def _node_piece(node: Node, opset: int) -> bytes | None:
     found = schema_of(node.type, opset)
-    if found is None:
+    # Some releases of onnx fail on this op's default axes, and it keeps its input's shape anyway.
+    if found is None or node.type == "MeanVarianceNormalization":
         return None
     schema, version = found
     model = onnx.ModelProto(ir_version=onnx.IR_VERSION)

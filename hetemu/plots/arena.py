@@ -17,8 +17,9 @@ def plot_arenas(timing: Timing, arenas: dict[int, Arena], planner: str) -> Figur
     for axes, (device, arena) in zip(all_axes, arenas.items(), strict=False):
         _draw(axes, arena, steps_ms, device_colours(devices)[devices[device]])
         segments = sum(job.device == device for job in timing.bundle.jobs)
+        # Under the other executors each segment has its own part, whatever the planner.
         shares = segments == 1 or timing.bundle.problem.executor == "linear"
-        apart = "" if shares else "; only executor=linear reuses it across segments"
+        apart = "" if shares else "; see executor=linear"
         set_title(
             axes,
             f"{devices[device]}: {planner} takes {show_bytes(arena.size_bytes)}; at most "
