@@ -310,6 +310,10 @@ def timing_of(run: Run) -> Timing:
     return run._outcome.warm
 
 
+def range_of(run: Run) -> LatencyRange:
+    return run._range
+
+
 def origin_of(run: Run) -> tuple[Case, StrategyLike]:
     """What was simulated and how it was planned, for a study that tries it with changes."""
     return run._case, run._strategy

@@ -55,9 +55,7 @@ def run(
         "--report": report,
     }
     profiles = common.profiles_of(profile)
-    common.refuse_overwriting(
-        [model, system, *(profiles or {}).values()], {"--plot": plot, **files}
-    )
+    common.refuse_overwriting([model, system, *profiles.values()], {"--plot": plot, **files})
     if system and system.strip().casefold() == "all":
         _refuse_for_all_systems({"--plan": plan, "--profile": profile, **files})
         chips = hetemu.survey(model, None, strategy, devices, precision, options=options, **sizes)

@@ -5,7 +5,7 @@ from typing import Any
 
 from hetemu.studies.batch.job import Job
 from hetemu.studies.batch.runner import TIMEOUT_S, make_runner, require_few
-from hetemu.studies.compare import Strategies, by_name, listed
+from hetemu.studies.compare import Strategies, entrants
 from hetemu.studies.leaderboard import Benchmark
 from hetemu.studies.suites import instances
 from opgraph.errors import InputError
@@ -42,12 +42,8 @@ def bench(
     runner = make_runner(jobs, timeout_s, cluster, progress)
     if isinstance(perturb, bool) or not isinstance(perturb, int) or not 0 <= perturb <= MAX_DRAWS:
         raise InputError(f"perturb is {perturb!r}. Give a number of draws, up to {MAX_DRAWS:,}.")
-    chosen = DEFAULT_STRATEGIES if strategies is None else listed(strategies)
-    field = by_name([*chosen, *listed(add)])
-    if not field:
-        raise InputError("No strategy is given. `hetemu list strategies` shows the choices.")
+    field = entrants(DEFAULT_STRATEGIES if strategies is None else strategies, add)
     found = instances(suite, vary, options or {})
     require_few(len(found) * len(field), "jobs")
-    entrants = [s.name if s.built_in else s.function for s in field.values()]
-    rows = runner.run([Job(i.case, s, perturb) for i in found for s in entrants], store)
+    rows = runner.run([Job(i.case, s, perturb) for i in found for s in field.values()], store)
     return Benchmark(suite if isinstance(suite, str) else "custom", found, list(field), rows)

@@ -40,10 +40,7 @@ def compare(
     """
     case = make_case(graph, system, devices, precision, options, shapes, dims)
     require_support(case.problem)
-    chosen = _default_strategies(case) if strategies is None else listed(strategies)
-    field = by_name([*chosen, *listed(add)])
-    if not field:
-        raise InputError("No strategy is given. `hetemu list strategies` shows the choices.")
+    field = entrants(_default_strategies(case) if strategies is None else strategies, add)
     outcomes: dict[tuple[Segment, ...], Outcome] = {}
     entries = [_enter(case, name, strategy, outcomes) for name, strategy in field.items()]
     if all(entry.run is None for entry in entries):
@@ -57,7 +54,7 @@ def _default_strategies(case: Case) -> list[StrategyLike]:
     return [*quick, "optimal"] if provable and find_spec("ortools") else quick
 
 
-def listed(strategies: Strategies) -> list[StrategyLike]:
+def _listed(strategies: Strategies) -> list[StrategyLike]:
     if callable(strategies):
         return [strategies]
     if strategies is None or isinstance(strategies, str):
@@ -65,24 +62,25 @@ def listed(strategies: Strategies) -> list[StrategyLike]:
     return list(strategies)
 
 
-def by_name(strategies: Sequence[StrategyLike]) -> dict[str, Strategy]:
-    """Each strategy once. Different functions of one name are numbered."""
+def entrants(strategies: Strategies, add: Strategies) -> dict[str, StrategyLike]:
+    """Each strategy once, by name. Different functions of one name are numbered."""
     field: dict[str, Strategy] = {}
-    for strategy in map(find_strategy, strategies):
+    for strategy in map(find_strategy, [*_listed(strategies), *_listed(add)]):
         if all(strategy.function is not other.function for other in field.values()):
             namesakes = sum(other.name == strategy.name for other in field.values())
             field[f"{strategy.name} {namesakes + 1}" if namesakes else strategy.name] = strategy
-    return field
+    if not field:
+        raise InputError("No strategy is given. `hetemu list strategies` shows the choices.")
+    return {name: s.name if s.built_in else s.function for name, s in field.items()}
 
 
 def _enter(
-    case: Case, name: str, strategy: Strategy, outcomes: dict[tuple[Segment, ...], Outcome]
+    case: Case, name: str, strategy: StrategyLike, outcomes: dict[tuple[Segment, ...], Outcome]
 ) -> Entry:
     """Strategies often agree, and a plan is simulated only once."""
     began_s = time.perf_counter()
-    chosen = strategy.name if strategy.built_in else strategy.function
     try:
-        found = case.plan(chosen)
+        found = case.plan(strategy)
         planning_s = time.perf_counter() - began_s
         plan = Plan(found.segments, name, found.note, found.steps)
         if plan.segments not in outcomes:
@@ -90,4 +88,4 @@ def _enter(
             outcomes[plan.segments] = emulate(bundle, case.system, case.options)
     except (PlanError, DeviceError) as error:
         return Entry(name, None, time.perf_counter() - began_s, str(error))
-    return Entry(name, Run(case, outcomes[plan.segments], chosen, plan), planning_s)
+    return Entry(name, Run(case, outcomes[plan.segments], strategy, plan), planning_s)

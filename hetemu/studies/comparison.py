@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hetemu.case import Case, Names, split_names
 from hetemu.result import Run, timeline_of
+from hetemu.studies.batch.job import COST_OF
 from hetemu.views.page import Page, Shown, show_ms, show_number
 from opgraph.errors import InputError, resolve_name
 from scheduler.bounds import lower_bound
-from scheduler.evaluate import evaluate
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from hetemu.plots.style import Figure
 
-RANKED_BY = {"latency": "latency_ms", "throughput": "period_ms", "energy": "energy_mj"}
 AXIS_LABELS = {
     "latency": "latency (ms)",
     "throughput": "time between results (ms)",
@@ -40,7 +39,7 @@ class Comparison(Shown):
     def __init__(self, case: Case, entries: Sequence[Entry]) -> None:
         self._case = case
         self._objective = case.settings.objective
-        self._key = RANKED_BY[self._objective]
+        self._key = COST_OF[self._objective]
         self._bound = lower_bound(case.problem, self._objective)
         self._rows = sorted(map(self._row, entries), key=self._rank)
         runs = {entry.strategy: entry.run for entry in entries}
@@ -138,7 +137,7 @@ class Comparison(Shown):
         if run := entry.run:
             row |= {
                 "latency_ms": run.latency_ms,
-                "period_ms": evaluate(run.problem, run.plan, "throughput"),
+                "period_ms": run.period_ms,
                 "energy_mj": run.energy_mj,
                 "segments": len(run.plan.segments),
                 "note": run.plan.note,

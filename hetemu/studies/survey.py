@@ -8,7 +8,7 @@ from devices.catalog import load_system, system_names
 from hetemu.api import simulate
 from hetemu.case import Names, StrategyLike, SystemLike
 from hetemu.defaults import STRATEGY
-from hetemu.result import Run
+from hetemu.result import Run, range_of
 from hetemu.views.page import Page, Shown, show_number
 from opgraph.errors import Error, InputError
 from opgraph.graph import Graph
@@ -102,14 +102,19 @@ def survey(
 
 
 def _row(run: Run) -> dict[str, Any]:
-    facts = run.to_dict()
     used = {segment.device for segment in run.plan.segments}
     precisions = zip(run.problem.devices, run.problem.terms, strict=True)
-    keys = ("system", "latency_ms", "latency_range_ms", "latency_range_validated")
-    return {key: facts[key] for key in keys} | {
+    return {
+        "system": run.system,
+        "latency_ms": run.latency_ms,
+        "latency_range_ms": list(run.latency_range_ms),
+        "latency_range_validated": range_of(run).validated,
         "devices": {name: terms.precision for name, terms in precisions if name in used},
         "fallback_ops": sum(len(group["ops"]) for group in run.fallbacks),
-        **{key: facts[key] for key in ("startup_ms", "energy_mj", "estimates", "warnings")},
+        "startup_ms": run.startup_ms,
+        "energy_mj": run.energy_mj,
+        "estimates": run.estimates,
+        "warnings": run.warnings,
     }
 
 
